@@ -1,0 +1,4 @@
+pub mod backoff;
+pub mod endpoint;
+pub mod observe;
+pub mod operation;

@@ -1,0 +1,86 @@
+//! Every metric, with its name, labels and help text written once. No label ever holds a key.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use metrics::{Counter, Gauge, Histogram};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+
+const SECONDS: [f64; 14] = [
+    0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0, 3600.0,
+];
+
+/// Declares a function for each metric, which takes its labels.
+macro_rules! declare {
+    ($($(#[doc = $help:literal])+ $name:ident($($label:ident),*) -> $kind:ident;)*) => {
+        $(
+            $(#[doc = $help])+
+            pub fn $name($($label: &str),*) -> $kind {
+                declare!(@get $kind, declare!(@name $kind $name) $(, stringify!($label) => $label.to_owned())*)
+            }
+        )*
+
+        fn describe() {
+            $(declare!(@describe $kind, declare!(@name $kind $name), concat!($($help),+).trim());)*
+        }
+    };
+    (@name Counter $name:ident) => { concat!("cachetail_", stringify!($name), "_total") };
+    (@name $kind:ident $name:ident) => { concat!("cachetail_", stringify!($name)) };
+    (@get Counter, $($rest:tt)*) => { metrics::counter!($($rest)*) };
+    (@get Gauge, $($rest:tt)*) => { metrics::gauge!($($rest)*) };
+    (@get Histogram, $($rest:tt)*) => { metrics::histogram!($($rest)*) };
+    (@describe Counter, $($rest:tt)*) => { metrics::describe_counter!($($rest)*) };
+    (@describe Gauge, $($rest:tt)*) => { metrics::describe_gauge!($($rest)*) };
+    (@describe Histogram, $($rest:tt)*) => { metrics::describe_histogram!($($rest)*) };
+}
+
+declare! {
+    /// Rows of mapped tables read from the binlog.
+    rows() -> Counter;
+    /// Keys sent to Redis, second passes and retries included.
+    operations(rule) -> Counter;
+    /// Keys and hash fields that existed and were removed.
+    keys_removed(rule) -> Counter;
+    /// Keys that Redis refused or did not answer for.
+    failures(rule) -> Counter;
+    /// Time from a commit to the end of its first pass in Redis, sampled once a batch.
+    invalidation_seconds() -> Histogram;
+    /// Memory taken by operations that wait for their delay.
+    delayed_bytes() -> Gauge;
+    /// 1 while a rule does not fit its table, and sweeps in place of deleting.
+    rule_broken(rule) -> Gauge;
+    /// Values that held their key's separator in a placeholder not marked `any`.
+    separator_values(rule) -> Counter;
+
+    /// Requests for a sweep, before they are merged.
+    sweep_requests(rule, cause) -> Counter;
+    /// Finished sweeps.
+    sweeps(rule) -> Counter;
+    /// Sweeps left undone because a template has no literal text.
+    sweeps_skipped(rule) -> Counter;
+    /// Finished replays of the binlog.
+    replays(cause) -> Counter;
+
+    /// 1 while there is a working connection to the server.
+    connected(server) -> Gauge;
+    /// Time for which a change has been waiting to become readable on a MySQL server.
+    visibility_wait_seconds(server) -> Gauge;
+    /// 1 on the leader, 0 on a standby.
+    leader() -> Gauge;
+}
+
+pub(super) fn install() -> Result<PrometheusHandle> {
+    let handle = PrometheusBuilder::new()
+        .set_buckets(&SECONDS)?
+        .install_recorder()?;
+    describe();
+    let recorder = handle.clone();
+    tokio::spawn(async move {
+        // Histograms keep their samples until this folds them into buckets.
+        loop {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            recorder.run_upkeep();
+        }
+    });
+    Ok(handle)
+}

@@ -1,0 +1,131 @@
+//! A list of byte strings in one buffer, so that adding a key allocates nothing.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Keys {
+    bytes: Vec<u8>,
+    ends: Vec<u32>,
+}
+
+impl Keys {
+    pub const fn new() -> Self {
+        Self {
+            bytes: Vec::new(),
+            ends: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, key: &[u8]) {
+        self.bytes.extend_from_slice(key);
+        self.ends.push(self.bytes.len() as u32);
+    }
+
+    /// The key at `index`, or nothing past the end.
+    pub fn get(&self, index: usize) -> &[u8] {
+        let Some(&end) = self.ends.get(index) else {
+            return &[];
+        };
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.bytes[start as usize..end as usize]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub fn select(&self, indexes: &[usize]) -> Self {
+        indexes.iter().map(|&index| self.get(index)).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The bytes of memory in use.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(self.ends.as_slice())
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.bytes.shrink_to_fit();
+        self.ends.shrink_to_fit();
+    }
+}
+
+impl<K: AsRef<[u8]>> Extend<K> for Keys {
+    fn extend<I: IntoIterator<Item = K>>(&mut self, keys: I) {
+        keys.into_iter().for_each(|key| self.push(key.as_ref()));
+    }
+}
+
+impl<K: AsRef<[u8]>> FromIterator<K> for Keys {
+    fn from_iter<I: IntoIterator<Item = K>>(keys: I) -> Self {
+        let mut list = Self::new();
+        list.extend(keys);
+        list
+    }
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys = self.iter().map(String::from_utf8_lossy);
+        f.debug_list().entries(keys).finish()
+    }
+}
+
+/// A key in JSON: a string if it is UTF-8, else `{"base64": "..."}`.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Written<'a> {
+    Text(#[serde(borrow)] Cow<'a, str>),
+    Binary { base64: String },
+}
+
+impl Serialize for Keys {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter().map(|key| match str::from_utf8(key) {
+            Ok(text) => Written::Text(text.into()),
+            Err(_) => Written::Binary {
+                base64: BASE64_STANDARD.encode(key),
+            },
+        }))
+    }
+}
+
+impl<'de> Deserialize<'de> for Keys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut keys = Self::new();
+        for key in Vec::<Written>::deserialize(deserializer)? {
+            match key {
+                Written::Text(text) => keys.push(text.as_bytes()),
+                Written::Binary { base64 } => {
+                    keys.push(&BASE64_STANDARD.decode(base64).map_err(D::Error::custom)?);
+                }
+            }
+        }
+        Ok(keys)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_stays_readable_in_json_and_binary_survives() {
+        let keys: Keys = [&b"a:1"[..], b"", b"\xac\xed"].into_iter().collect();
+        let json = serde_json::to_string(&keys).unwrap();
+        assert_eq!(json, r#"["a:1","",{"base64":"rO0="}]"#);
+        assert_eq!(serde_json::from_str::<Keys>(&json).unwrap(), keys);
+    }
+}
