@@ -1,0 +1,219 @@
+//! The cachetail binary, run as an operator would run it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+use std::{env, thread};
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::port::Port;
+use crate::process::{Process, append_to, read, tail};
+use crate::{metrics, temp_dir};
+
+pub struct Daemon {
+    process: Option<Process>,
+    binary: PathBuf,
+    env: BTreeMap<OsString, OsString>,
+    http: Port,
+    dir: TempDir,
+}
+
+/// What a command left behind. One that a signal ended has the code -1.
+#[derive(Debug)]
+pub struct Output {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Daemon {
+    /// Writes `config` to `cachetail.toml` in a new folder, and starts nothing.
+    pub fn new(binary: &str, config: &str) -> Self {
+        let daemon = Self {
+            process: None,
+            binary: binary.into(),
+            env: BTreeMap::new(),
+            http: Port::reserve(),
+            dir: temp_dir("daemon"),
+        };
+        daemon.write_config(config);
+        daemon
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn write_config(&self, config: &str) {
+        // By a rename, so that a daemon that watches the file never reads half of it.
+        let draft = self.dir().join("draft");
+        fs::write(&draft, config).expect("write the config");
+        fs::rename(draft, self.config_path()).expect("move the config into place");
+    }
+
+    /// Sets a variable for every later run and command.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
+        self.env.insert(name.as_ref().into(), value.as_ref().into());
+    }
+
+    /// Starts `cachetail run` without waiting for it.
+    #[track_caller]
+    pub fn spawn(&mut self) {
+        let running = self.process.as_ref().is_some_and(Process::is_running);
+        assert!(!running, "the daemon is already running");
+        let mut command = self.command(&["run"]);
+        self.process = Some(Process::spawn(&mut command, &self.log_path()));
+    }
+
+    /// Starts `cachetail run` and waits until it is ready.
+    #[track_caller]
+    pub fn start(&mut self) {
+        self.spawn();
+        self.process().wait_ready(|| self.is_ready());
+    }
+
+    pub fn kill(&mut self) {
+        self.process().kill();
+    }
+
+    /// Sends SIGTERM and waits for the exit.
+    #[track_caller]
+    pub fn terminate(&mut self) -> ExitStatus {
+        self.process().terminate()
+    }
+
+    #[track_caller]
+    pub fn wait_exit(&mut self) -> ExitStatus {
+        self.process().wait_exit()
+    }
+
+    /// Sends the signal of that name, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        self.process().signal(match name {
+            "CONT" => Signal::CONT,
+            "HUP" => Signal::HUP,
+            "INT" => Signal::INT,
+            "KILL" => Signal::KILL,
+            "STOP" => Signal::STOP,
+            "TERM" => Signal::TERM,
+            _ => panic!("the rig knows no signal {name}"),
+        });
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process().pid()
+    }
+
+    /// The output of every run so far.
+    pub fn log(&self) -> String {
+        read(&self.log_path())
+    }
+
+    /// The status and body of an HTTP request, if the daemon answers.
+    pub fn get(&self, path: &str) -> Option<(u16, String)> {
+        let mut response = ureq::get(format!("http://127.0.0.1:{}{path}", self.http))
+            .config()
+            .proxy(None)
+            .http_status_as_error(false)
+            .timeout_global(Some(Duration::from_secs(5)))
+            .build()
+            .call()
+            .ok()?;
+        let body = response.body_mut().read_to_string().ok()?;
+        Some((response.status().as_u16(), body))
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.get("/readyz"), Some((200, _)))
+    }
+
+    /// The sum of the series called `name` that have all of `labels`; 0 if there is none.
+    pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
+        let (_, page) = self.get("/metrics").unwrap_or_default();
+        metrics::sum(&page, name, labels)
+    }
+
+    /// The most memory that this run has held, in bytes.
+    pub fn peak_memory(&self) -> u64 {
+        let status = self.proc_file("status");
+        let mut words = status.split_whitespace();
+        let kilobytes = words.find(|word| *word == "VmHWM:").and(words.next());
+        kilobytes.expect("VmHWM").parse::<u64>().expect("a size") * 1024
+    }
+
+    /// The user and system time of this run.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = self.proc_file("stat");
+        let (_, fields) = stat.rsplit_once(") ").expect("the fields after the name");
+        let times = fields.split(' ').skip(11).take(2);
+        let ticks: u64 = times.map(|time| time.parse::<u64>().expect("ticks")).sum();
+        Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+    }
+
+    /// Runs the binary with `arguments` and this daemon's config, to its end.
+    #[track_caller]
+    pub fn cli(&self, arguments: &[&str]) -> Output {
+        self.cli_with_input(arguments, "")
+    }
+
+    #[track_caller]
+    pub fn cli_with_input(&self, arguments: &[&str], input: &str) -> Output {
+        let dir = temp_dir("cli");
+        let [stdin, stdout, stderr] = ["in", "out", "err"].map(|name| dir.path().join(name));
+        fs::write(&stdin, input).expect("write the input");
+        let mut command = self.command(arguments);
+        command.stdin(File::open(stdin).expect("open the input"));
+        command.stdout(append_to(&stdout));
+        let status = Process::spawn_redirected(&mut command, &stderr).wait_exit();
+        Output {
+            code: status.code().unwrap_or(-1),
+            stdout: read(&stdout),
+            stderr: read(&stderr),
+        }
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        // The daemon would take an inherited CACHETAIL_* variable for a setting.
+        let inherited =
+            env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("CACHETAIL_"));
+        let mut command = Command::new(&self.binary);
+        command
+            .args(arguments)
+            .arg("--config")
+            .arg(self.config_path())
+            .env_clear()
+            .envs(inherited)
+            .env("CACHETAIL_HTTP__LISTEN", format!("127.0.0.1:{}", self.http))
+            .envs(&self.env);
+        command
+    }
+
+    fn process(&self) -> &Process {
+        self.process.as_ref().expect("the daemon was never started")
+    }
+
+    fn proc_file(&self, name: &str) -> String {
+        fs::read_to_string(format!("/proc/{}/{name}", self.pid())).expect("a running daemon")
+    }
+
+    fn config_path(&self) -> PathBuf {
+        self.dir().join("cachetail.toml")
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.dir().join("cachetail.log")
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("The daemon's log ends:\n{}", tail(&self.log_path()));
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Real servers, and the daemon itself, for tests and benchmarks.
+//!
+//! Everything listens on a free loopback port, lives in a temporary folder, and is killed when it
+//! is dropped. Calls block, and a failure is a panic that says what went wrong.
+
+#![forbid(unsafe_code)]
+
+mod certificates;
+mod daemon;
+mod metrics;
+mod mysql;
+mod port;
+mod process;
+mod proxy;
+mod rabbitmq;
+mod redis;
+mod server;
+mod wait;
+
+pub use crate::certificates::Certificates;
+pub use crate::daemon::{Daemon, Output};
+pub use crate::mysql::{GTID, MySql, Session};
+pub use crate::port::free_port;
+pub use crate::proxy::Proxy;
+pub use crate::rabbitmq::RabbitMq;
+pub use crate::redis::{Cluster, Redis, Sentinel};
+pub use crate::server::Server;
+pub use crate::wait::{wait_for, wait_up_to};
+
+fn temp_dir(name: &str) -> tempfile::TempDir {
+    tempfile::TempDir::with_prefix(format!("cachetail-{name}-")).expect("make a temporary folder")
+}
