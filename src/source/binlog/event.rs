@@ -1,0 +1,210 @@
+//! Parses the events of both families, as far as following the log needs.
+
+use mysql_async::binlog::events::GtidEvent;
+
+use crate::source::gtid::{Gtid, Last, Origin};
+use crate::source::input::{Input, inflate};
+use crate::source::{Malformed, RowsKind};
+
+const IGNORABLE: u16 = 0x80;
+const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+const MARIADB_STANDALONE: u8 = 1;
+const MARIADB_PREPARED_XA: u8 = 64;
+
+pub type Raw = mysql_async::binlog::events::Event;
+
+pub enum Event<'a> {
+    Heartbeat,
+    Rotate {
+        file: &'a [u8],
+        offset: u64,
+    },
+    /// The first event of a file.
+    Format,
+    /// The first event of a transaction. MariaDB's also says what would else take a statement.
+    Gtid {
+        id: Option<Gtid>,
+        begins: bool,
+        xa: bool,
+    },
+    Query(Query<'a>),
+    TableMap {
+        id: u64,
+        body: &'a [u8],
+    },
+    Rows(RowsEvent<'a>),
+    Commit,
+    XaPrepare {
+        one_phase: bool,
+    },
+    /// A compressed transaction, whose events follow.
+    Payload,
+    Harmless,
+}
+
+pub struct Query<'a> {
+    pub database: &'a [u8],
+    pub sql: &'a [u8],
+    status: &'a [u8],
+}
+
+pub struct RowsEvent<'a> {
+    pub table_id: u64,
+    pub kind: RowsKind,
+    pub flags: u16,
+    pub present: [&'a [u8]; 2],
+    pub compressed: bool,
+    pub data: &'a [u8],
+}
+
+impl<'a> Event<'a> {
+    /// An event of an unknown type is malformed, unless it says that it can be ignored.
+    pub fn parse(raw: &'a Raw, inflated: &'a mut Vec<u8>) -> Result<Self, Malformed> {
+        let header = raw.header();
+        let mut input = Input(raw.data());
+        Ok(match header.event_type_raw() {
+            code @ (23..=25 | 30..=32 | 39 | 166..=171) => {
+                Self::Rows(RowsEvent::parse(code, input)?)
+            }
+            19 => Self::TableMap {
+                id: input.little(8)? & 0xffff_ffff_ffff,
+                body: input.0,
+            },
+            16 => Self::Commit,
+            2 => Self::Query(Query::parse(input)?),
+            165 => {
+                let query = Query::parse(input)?;
+                inflate(query.sql, inflated)?;
+                Self::Query(Query {
+                    sql: inflated,
+                    ..query
+                })
+            }
+            code @ (33 | 34 | 42) => Self::Gtid {
+                id: mysql_gtid(code, raw)?,
+                begins: false,
+                xa: false,
+            },
+            162 => {
+                let (sequence, domain) = (input.little(8)?, input.little(4)? as u32);
+                let (flags, server_id) = (input.byte()?, header.server_id());
+                let last = Last {
+                    server_id,
+                    sequence,
+                };
+                Self::Gtid {
+                    id: Some(Gtid::MariaDb { domain, last }),
+                    begins: flags & MARIADB_STANDALONE == 0,
+                    xa: flags & MARIADB_PREPARED_XA != 0,
+                }
+            }
+            38 => Self::XaPrepare {
+                one_phase: input.byte()? != 0,
+            },
+            40 => Self::Payload,
+            27 | 41 => Self::Heartbeat,
+            15 => Self::Format,
+            4 => {
+                let offset = input.little(8)?;
+                // The first rotation comes before it is known that events end in a checksum.
+                let file = match raw.data().split_last_chunk() {
+                    Some((body, sum)) if super::stream::checksum(raw, body) == *sum => {
+                        body.get(8..)
+                    }
+                    _ => Some(input.0),
+                };
+                let file = file.ok_or(Malformed)?;
+                Self::Rotate { file, offset }
+            }
+            // Stop; what comes before a statement; comments; lists of GTIDs; group replication.
+            3 | 5 | 9 | 11 | 13 | 14 | 17 | 28 | 29 | 35..=37 | 160 | 161 | 163 | 164 => {
+                Self::Harmless
+            }
+            _ if header.flags_raw() & IGNORABLE != 0 => Self::Harmless,
+            _ => return Err(Malformed),
+        })
+    }
+}
+
+fn mysql_gtid(code: u8, raw: &Raw) -> Result<Option<Gtid>, Malformed> {
+    let (uuid, tag, number) = match code {
+        34 => return Ok(None),
+        33 => {
+            let mut input = Input(raw.data());
+            input.byte()?;
+            let uuid = input.take(16)?.try_into().or(Err(Malformed))?;
+            (uuid, String::new(), input.little(8)?)
+        }
+        _ => {
+            let event: GtidEvent = raw.read_event()?;
+            let tag = event.tag().map(|tag| tag.as_str().to_owned());
+            (event.sid(), tag.unwrap_or_default(), event.gno())
+        }
+    };
+    Ok(Some(Gtid::MySql(
+        Origin(u128::from_be_bytes(uuid), tag),
+        number,
+    )))
+}
+
+impl<'a> Query<'a> {
+    fn parse(mut input: Input<'a>) -> Result<Self, Malformed> {
+        input.take(8)?;
+        let database_length = input.byte()?;
+        input.take(2)?;
+        let status_length = input.little(2)?;
+        let status = input.take(status_length as usize)?;
+        let database = input.take(database_length.into())?;
+        input.byte()?;
+        let sql = input.0;
+        Ok(Self {
+            database,
+            sql,
+            status,
+        })
+    }
+
+    /// Whether a backslash escapes in strings, and the id of the collation that the text is in.
+    pub fn dialect(&self) -> Result<(bool, Option<u64>), Malformed> {
+        let mut input = Input(self.status);
+        let mut escapes = true;
+        loop {
+            match input.byte() {
+                Ok(0 | 3) => drop(input.take(4)?),
+                Ok(1) => escapes = input.little(8)? & NO_BACKSLASH_ESCAPES == 0,
+                Ok(6) => drop(input.short_bytes()?),
+                Ok(4) => return Ok((escapes, Some(input.little(2)?))),
+                _ => return Ok((escapes, None)),
+            }
+        }
+    }
+}
+
+impl<'a> RowsEvent<'a> {
+    pub fn parse(code: u8, mut input: Input<'a>) -> Result<Self, Malformed> {
+        let kind = match code {
+            23 | 30 | 166 | 169 => RowsKind::Insert,
+            24 | 31 | 167 | 170 => RowsKind::Update,
+            39 => RowsKind::PartialUpdate,
+            _ => RowsKind::Delete,
+        };
+        let (table_id, flags) = (input.little(6)?, input.little(2)? as u16);
+        if matches!(code, 30..=39 | 169..) {
+            let extra = input.little(2)? as usize;
+            input.take(extra.saturating_sub(2))?;
+        }
+        let bitmap = input.packed()?.div_ceil(8);
+        let mut present = [input.take(bitmap)?; 2];
+        if matches!(kind, RowsKind::Update | RowsKind::PartialUpdate) {
+            present[1] = input.take(bitmap)?;
+        }
+        Ok(Self {
+            table_id,
+            kind,
+            flags,
+            present,
+            compressed: code >= 166,
+            data: input.0,
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! Reading the binlog: from a stream of events to changes of tables.
+
+mod cursor;
+mod event;
+mod reader;
+mod stream;
+mod tables;
+
+pub use reader::Reader;
+
+use super::{Layout, Rows, TableName};
+
+/// Something that the log says has happened.
+pub enum Change<'a> {
+    Rows(Rows<'a>),
+    /// Any row of this table may have changed.
+    Table(&'a TableName, &'a Layout, Cause),
+    /// Any row of any table may have changed.
+    Anything(Cause),
+    /// The rows from here to `XaPrepare` take effect only with an `XaCommit` of the same id.
+    XaStart,
+    XaPrepare(&'a str),
+    XaCommit(&'a str),
+    XaRollback(&'a str),
+}
+
+/// Why rows may have changed that the log does not name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Cause {
+    Ddl,
+    /// Rows were read with a layout that may not have been theirs.
+    Layout,
+    Statement,
+    Unreadable,
+    /// A row lacks a column that a key is made of.
+    Incomplete,
+    Cascade,
+    Xa,
+    Gap,
+}
+
+impl Cause {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Ddl => "ddl",
+            Self::Layout => "layout",
+            Self::Statement => "statement",
+            Self::Unreadable => "unreadable",
+            Self::Incomplete => "incomplete",
+            Self::Cascade => "cascade",
+            Self::Xa => "xa",
+            Self::Gap => "gap",
+        }
+    }
+
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Ddl => "a schema change or a TRUNCATE changed its rows",
+            Self::Layout => "its table's definition changed while the log was behind",
+            Self::Statement => {
+                "a write was logged as a statement; have every session keep binlog_format=ROW, \
+                 or list its table in mysql.ignore_statements_on"
+            }
+            Self::Unreadable => "an event in the log could not be read",
+            Self::Incomplete => {
+                "a changed row does not show its key; this is usual unless binlog_row_image=FULL"
+            }
+            Self::Cascade => "a foreign key changed rows that the log does not show",
+            Self::Xa => "an XA transaction's rows are unknown or too many to keep",
+            Self::Gap => "part of the log is missing",
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The connection that carries the log: the dump request, heartbeats and checksums.
+
+use std::time::Duration;
+
+use futures_util::{FutureExt, StreamExt};
+use mysql_async::binlog::events::Event;
+use mysql_async::{BinlogStream, BinlogStreamRequest};
+
+use crate::source::error::{self, Error};
+use crate::source::session::within;
+use crate::source::{Position, Server};
+
+/// A heartbeat comes every 250 ms. The server waits long for a daemon that Redis is holding up.
+const SESSION: &str = "SET @master_heartbeat_period = 250000000, \
+    @source_heartbeat_period = 250000000, @mariadb_slave_capability = 4, net_write_timeout = 600";
+
+pub struct Stream(BinlogStream);
+
+impl Stream {
+    pub async fn open(mut server: Server, from: &Position, server_id: u32) -> Result<Self, Error> {
+        server.session.query(SESSION).await?;
+        let request = BinlogStreamRequest::new(server_id);
+        let request = match &from.gtids {
+            Some(gtids) if server.is_mariadb() => {
+                let state = format!("SET @slave_connect_state = '{gtids}'");
+                server.session.query(&state).await?;
+                request
+            }
+            Some(gtids) => request.with_gtid().with_gtid_set(gtids.sids()),
+            None => request
+                .with_filename(from.file.as_bytes())
+                .with_pos(from.offset),
+        };
+        let stream = server.session.0.get_binlog_stream(request);
+        match within(Duration::from_secs(5), stream).await {
+            Err(error) if error::code(&error) == error::ACCESS_DENIED => {
+                Err(error::not_granted("the user may not read the binlog"))
+            }
+            result => Ok(Self(result?)),
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<Event, Error> {
+        let ended = || Error::Away("the server ended the stream".into());
+        Ok(self.0.next().await.ok_or_else(ended)??)
+    }
+
+    /// The next event, if it is here already.
+    pub fn ready(&mut self) -> Result<Option<Event>, Error> {
+        self.next().now_or_never().transpose()
+    }
+}
+
+/// The CRC-32 of an event's header and of `body`.
+pub fn checksum(event: &Event, body: &[u8]) -> [u8; 4] {
+    let header = event.header();
+    let mut bytes = [0; 19];
+    bytes[..4].copy_from_slice(&header.timestamp().to_le_bytes());
+    bytes[4] = header.event_type_raw();
+    bytes[5..9].copy_from_slice(&header.server_id().to_le_bytes());
+    bytes[9..13].copy_from_slice(&header.event_size().to_le_bytes());
+    bytes[13..17].copy_from_slice(&header.log_pos().to_le_bytes());
+    bytes[17..].copy_from_slice(&header.flags_raw().to_le_bytes());
+    let mut crc = crc32fast::Hasher::new();
+    crc.update(&bytes);
+    crc.update(body);
+    crc.finalize().to_le_bytes()
+}

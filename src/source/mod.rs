@@ -1,0 +1,44 @@
+//! MySQL's side: connections, positions, binlog events, table layouts, rows and visibility.
+
+mod barrier;
+mod binlog;
+mod error;
+mod gtid;
+mod input;
+mod position;
+mod row;
+mod schema;
+mod server;
+mod session;
+mod value;
+mod visibility;
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+pub use binlog::{Cause, Change, Reader};
+pub use error::{Error, Malformed};
+pub use position::Position;
+pub use row::{Presence, Row, RowChange, Rows, RowsKind, Table, Unknown, Values};
+pub use schema::{
+    Catalog, Column, Effect, ForeignKey, Kind, Layout, Reaction, Statement, TableName,
+    TablePattern, quote,
+};
+pub use server::Server;
+pub use session::{Record, Session};
+pub use visibility::Visibility;
+
+use crate::endpoint::Endpoint;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub endpoint: Endpoint,
+    /// The replicas that applications read from.
+    pub replicas: Vec<Endpoint>,
+    pub replica_lag: Duration,
+    pub time_zone: TimeZone,
+    pub server_id: Option<u32>,
+    /// Tables whose statement-format writes are known to change no other table.
+    pub ignore_statements_on: Vec<TablePattern>,
+}

@@ -1,0 +1,75 @@
+//! A place in the binlog, between two transactions.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::gtid::GtidSet;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    /// Names one unbroken history. A new one begins at the first start and after each gap, and
+    /// positions of different eras cannot be compared.
+    pub era: u32,
+    /// The server whose file this is.
+    pub server: Arc<str>,
+    pub file: Arc<str>,
+    pub offset: u64,
+    /// When the file was begun, which tells it from a namesake made after a reset of the log.
+    pub created: Option<u32>,
+    pub gtids: Option<GtidSet>,
+}
+
+impl Position {
+    const LOST: u32 = 0;
+
+    pub fn new_era() -> u32 {
+        fastrand::u32(Self::LOST + 1..)
+    }
+
+    /// A position that no log reaches back to. Starting from it sweeps every rule.
+    pub fn lost(&self) -> Self {
+        Self {
+            era: Self::LOST,
+            ..self.clone()
+        }
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.era == Self::LOST
+    }
+
+    /// Whether every transaction before `other` is known to be before this position too.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.era == other.era
+            && match (&self.gtids, &other.gtids) {
+                (Some(ours), Some(theirs)) => ours.contains(theirs),
+                _ => {
+                    self.server == other.server
+                        && (age(&self.file), self.offset) >= (age(&other.file), other.offset)
+                }
+            }
+    }
+
+    /// Whether both come from one database, though perhaps from different servers of it.
+    pub fn is_related_to(&self, other: &Self) -> bool {
+        let sets = self.gtids.as_ref().zip(other.gtids.as_ref());
+        self.server == other.server || sets.is_some_and(|(ours, theirs)| ours.is_related_to(theirs))
+    }
+}
+
+/// Orders binlog files, whose numbers gain a digit after 999999.
+pub(super) fn age(file: &str) -> (usize, &str) {
+    (file.len(), file)
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.offset)?;
+        match &self.gtids {
+            Some(gtids) => write!(f, " [{gtids}]"),
+            None => Ok(()),
+        }
+    }
+}

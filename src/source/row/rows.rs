@@ -1,0 +1,204 @@
+//! Walks the row images of one event.
+
+use super::{Presence, Table, Unknown, Values};
+use crate::source::Malformed;
+use crate::source::input::{Input, bit};
+use crate::source::value::Width;
+
+const NO_FOREIGN_KEY_CHECKS: u16 = 1 << 1;
+/// MySQL 9.6 and later run cascades outside the engine, and log the rows that they change.
+const CASCADES_LOGGED: u16 = 1 << 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RowsKind {
+    Insert,
+    Update,
+    /// An update whose JSON columns may hold only what changed.
+    PartialUpdate,
+    Delete,
+}
+
+/// Where a column lies in the event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Cell {
+    Absent,
+    Null,
+    Partial,
+    Bytes { start: u32, end: u32 },
+}
+
+/// Room for the cells of two images, used again for every row.
+#[derive(Default)]
+pub struct Scratch([Vec<Cell>; 2]);
+
+pub struct Rows<'a> {
+    pub table: &'a Table,
+    pub kind: RowsKind,
+    pub(in crate::source) flags: u16,
+    /// Which columns the first and the second image of each row hold.
+    pub(in crate::source) present: [&'a [u8]; 2],
+    pub(in crate::source) data: &'a [u8],
+    pub(in crate::source) scratch: &'a mut Scratch,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    table: &'a Table,
+    data: &'a [u8],
+    cells: &'a [Cell],
+}
+
+#[derive(Clone, Copy)]
+pub struct RowChange<'a> {
+    pub before: Option<Row<'a>>,
+    pub after: Option<Row<'a>>,
+}
+
+impl Rows<'_> {
+    /// Whether these changes may have cascaded to rows that the log does not show.
+    pub fn hides_cascades(&self) -> bool {
+        self.kind != RowsKind::Insert && self.flags & (NO_FOREIGN_KEY_CHECKS | CASCADES_LOGGED) == 0
+    }
+
+    /// Visits each row, and returns how many there were.
+    pub fn for_each(self, mut visit: impl FnMut(RowChange)) -> Result<u64, Malformed> {
+        let (table, data) = (self.table, self.data);
+        let [first, second] = &mut self.scratch.0;
+        let images = self.present.map(|present| Image::new(table, present));
+        let mut input = Input(data);
+        let mut count = 0;
+        while !input.0.is_empty() {
+            let remaining = input.0.len();
+            images[0].read(&mut input, data.len(), first)?;
+            let row = |cells| Some(Row { table, data, cells });
+            let (before, after) = match self.kind {
+                RowsKind::Insert => (None, row(first)),
+                RowsKind::Delete => (row(first), None),
+                RowsKind::Update | RowsKind::PartialUpdate => {
+                    let partial =
+                        match self.kind == RowsKind::PartialUpdate && input.packed()? & 1 == 1 {
+                            true => input.take(table.json_columns.len().div_ceil(8))?,
+                            false => &[],
+                        };
+                    images[1].read(&mut input, data.len(), second)?;
+                    for (nth, &column) in table.json_columns.iter().enumerate() {
+                        if bit(partial, nth) && second[column] != Cell::Absent {
+                            second[column] = Cell::Partial;
+                        }
+                    }
+                    if !images[1].whole {
+                        inherit(first, second);
+                    }
+                    (row(first), row(second))
+                }
+            };
+            visit(RowChange { before, after });
+            count += 1;
+            if input.0.len() == remaining {
+                return Err(Malformed);
+            }
+        }
+        Ok(count)
+    }
+}
+
+/// A column that an update's second image leaves out has not changed.
+fn inherit(before: &[Cell], after: &mut [Cell]) {
+    for (old, new) in before.iter().zip(after) {
+        if *new == Cell::Absent {
+            *new = *old;
+        }
+    }
+}
+
+struct Image<'a> {
+    widths: &'a [Width],
+    present: &'a [u8],
+    whole: bool,
+    null_bytes: usize,
+}
+
+impl<'a> Image<'a> {
+    fn new(table: &'a Table, present: &'a [u8]) -> Self {
+        let widths = &table.widths;
+        let count = (0..widths.len()).filter(|&c| bit(present, c)).count();
+        Self {
+            widths,
+            present,
+            whole: count == widths.len(),
+            null_bytes: count.div_ceil(8),
+        }
+    }
+
+    /// Notes where each column lies, counting from `total` bytes before the input's end.
+    #[inline]
+    fn read(
+        &self,
+        input: &mut Input,
+        total: usize,
+        cells: &mut Vec<Cell>,
+    ) -> Result<(), Malformed> {
+        let nulls = input.take(self.null_bytes)?;
+        cells.resize(self.widths.len(), Cell::Absent);
+        let mut nth = 0;
+        for (column, (width, cell)) in self.widths.iter().zip(cells).enumerate() {
+            if !self.whole && !bit(self.present, column) {
+                *cell = Cell::Absent;
+                continue;
+            }
+            *cell = if bit(nulls, nth) {
+                Cell::Null
+            } else {
+                let length = match *width {
+                    Width::Fixed(length) => length.into(),
+                    Width::Prefixed(1) => input.byte()?.into(),
+                    Width::Prefixed(prefix) => input.little(prefix.into())? as usize,
+                };
+                let start = (total - input.0.len()) as u32;
+                input.take(length)?;
+                let end = start + length as u32;
+                Cell::Bytes { start, end }
+            };
+            nth += 1;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Row<'a> {
+    /// The column as logged, or `None` for NULL.
+    #[inline]
+    fn raw(&self, column: usize) -> Result<Option<&'a [u8]>, Unknown> {
+        match self.cells.get(column) {
+            Some(&Cell::Bytes { start, end }) => Ok(Some(&self.data[start as usize..end as usize])),
+            Some(Cell::Null) => Ok(None),
+            Some(Cell::Absent | Cell::Partial) | None => Err(Unknown),
+        }
+    }
+}
+
+impl Values for Row<'_> {
+    #[inline]
+    fn write(&self, column: usize, out: &mut Vec<u8>) -> Result<Presence, Unknown> {
+        let Some(bytes) = self.raw(column)? else {
+            return Ok(Presence::Null);
+        };
+        let decoder = self.table.decoders.get(column).ok_or(Unknown)?;
+        decoder.write(bytes, out)?;
+        Ok(Presence::Value)
+    }
+}
+
+impl RowChange<'_> {
+    /// Whether any of the columns may have changed. An insert or a delete changes them all.
+    #[inline]
+    pub fn changes(&self, columns: &[usize]) -> bool {
+        let (Some(before), Some(after)) = (self.before, self.after) else {
+            return true;
+        };
+        columns.iter().any(|&column| {
+            let left_out = after.cells.get(column) == Some(&Cell::Absent);
+            !left_out && (after.raw(column).is_err() || before.raw(column) != after.raw(column))
+        })
+    }
+}

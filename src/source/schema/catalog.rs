@@ -1,0 +1,156 @@
+//! The layouts of the mapped tables, and of the parents whose changes cascade into them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::describe;
+use super::{ForeignKey, Layout, TableName, TablePattern};
+use crate::source::{Error, Server};
+
+const TABLES: &str = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES \
+    WHERE TABLE_TYPE NOT LIKE '%VIEW' \
+    AND TABLE_SCHEMA NOT IN ('information_schema', 'performance_schema', 'sys')";
+
+/// Makes SHOW list a generated primary key, which comes first in the log, and quote as expected.
+const SHOW_ALL: &str = "SET sql_mode = '', sql_quote_show_create = ON \
+    /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Vec<Alike>", from = "Vec<Alike>")]
+pub struct Catalog(BTreeMap<TableName, Arc<Layout>>);
+
+impl Catalog {
+    pub fn get(&self, name: &TableName) -> Option<&Arc<Layout>> {
+        self.0.get(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&TableName, &Arc<Layout>)> {
+        self.0.iter()
+    }
+
+    /// The tables that react to changes of `parent`.
+    pub fn children<'a>(
+        &'a self,
+        parent: &'a TableName,
+    ) -> impl Iterator<Item = (&'a TableName, &'a Arc<Layout>, &'a ForeignKey)> {
+        self.iter().flat_map(move |(name, layout)| {
+            let keys = layout.foreign_keys.iter();
+            keys.filter(move |key| key.parent == *parent)
+                .map(move |key| (name, layout, key))
+        })
+    }
+
+    /// Every table on the server that the user can see.
+    pub async fn list(server: &mut Server) -> Result<Vec<TableName>, Error> {
+        let rows = server.session.query(TABLES).await?;
+        let names = rows
+            .iter()
+            .map(|row| TableName::new(row.text(0), row.text(1)));
+        Ok(names
+            .map(|name| name.folded(server.folds_names()))
+            .collect())
+    }
+
+    /// Adds the tables that match `patterns` and are not here yet. Those that are here stay as
+    /// they are, since they belong to a place in the log.
+    pub async fn complete(
+        &mut self,
+        server: &mut Server,
+        patterns: &[TablePattern],
+        era: u32,
+    ) -> Result<(), Error> {
+        let mut names = Self::list(server).await?;
+        names.retain(|name| self.get(name).is_none() && patterns.iter().any(|p| p.matches(name)));
+        self.read(server, names, era).await
+    }
+
+    /// Reads these tables as they are now, and any parents of theirs that are not here yet.
+    pub async fn read(
+        &mut self,
+        server: &mut Server,
+        mut names: Vec<TableName>,
+        era: u32,
+    ) -> Result<(), Error> {
+        server.session.query(SHOW_ALL).await?;
+        let mut seen: BTreeSet<_> = names.iter().cloned().collect();
+        let mut found = Vec::new();
+        while let Some(name) = names.pop() {
+            let (columns, mut foreign_keys) = describe(&mut server.session, &name).await?;
+            for key in &mut foreign_keys {
+                key.parent = key.parent.clone().folded(server.folds_names());
+                if self.get(&key.parent).is_none() && seen.insert(key.parent.clone()) {
+                    names.push(key.parent.clone());
+                }
+            }
+            found.push((name, columns, foreign_keys));
+        }
+        let read_at = server.log_end(era).await?;
+        let mut distinct: Vec<Arc<Layout>> = Vec::new();
+        for (name, columns, foreign_keys) in found {
+            let earlier = self.get(&name).into_iter();
+            let gone = earlier
+                .flat_map(|layout| layout.columns.iter().chain(&layout.gone))
+                .filter(|old| !columns.iter().any(|column| column.is_named(&old.name)));
+            let layout = Layout {
+                gone: gone.cloned().collect(),
+                columns,
+                foreign_keys,
+                read_at: read_at.clone(),
+            };
+            let twin = distinct
+                .iter()
+                .rev()
+                .find(|twin| ***twin == layout)
+                .cloned();
+            let layout = twin.unwrap_or_else(|| distinct.push_mut(Arc::new(layout)).clone());
+            self.0.insert(name, layout);
+        }
+        Ok(())
+    }
+
+    /// Forgets the tables that `needed` turns down, unless they are parents of ones that it keeps.
+    pub fn retain(&mut self, needed: impl Fn(&TableName, &Layout) -> bool) {
+        let kept = self.iter().filter(|(name, layout)| needed(name, layout));
+        let mut pending: Vec<_> = kept.map(|(name, _)| name.clone()).collect();
+        let mut all = std::mem::take(&mut self.0);
+        while let Some(name) = pending.pop() {
+            if let Some(layout) = all.remove(&name) {
+                pending.extend(layout.foreign_keys.iter().map(|key| key.parent.clone()));
+                self.0.insert(name, layout);
+            }
+        }
+    }
+}
+
+/// Tables that share a layout, as shards do, are saved together.
+#[derive(Serialize, Deserialize)]
+struct Alike {
+    tables: Vec<TableName>,
+    layout: Arc<Layout>,
+}
+
+impl From<Catalog> for Vec<Alike> {
+    fn from(catalog: Catalog) -> Self {
+        let (mut groups, mut places) = (Self::new(), HashMap::new());
+        for (name, layout) in catalog.0 {
+            let place = *places.entry(Arc::as_ptr(&layout)).or_insert(groups.len());
+            if place == groups.len() {
+                let tables = Vec::new();
+                groups.push(Alike { tables, layout });
+            }
+            groups[place].tables.push(name);
+        }
+        groups
+    }
+}
+
+impl From<Vec<Alike>> for Catalog {
+    fn from(groups: Vec<Alike>) -> Self {
+        let entries = groups.into_iter().flat_map(|Alike { tables, layout }| {
+            tables.into_iter().map(move |name| (name, layout.clone()))
+        });
+        Self(entries.collect())
+    }
+}

@@ -1,0 +1,15 @@
+//! Tables as the server defines them, and the statements that change them.
+
+mod alter;
+mod catalog;
+mod column;
+mod layout;
+mod name;
+mod statement;
+mod tokens;
+
+pub use catalog::Catalog;
+pub use column::{Column, Kind};
+pub use layout::{ForeignKey, Layout, Reaction};
+pub use name::{TableName, TablePattern, quote};
+pub use statement::{Effect, Statement};

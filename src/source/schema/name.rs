@@ -1,0 +1,89 @@
+//! Names of tables, and patterns over them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatchPattern;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub database: String,
+    pub table: String,
+}
+
+impl TableName {
+    pub fn new(database: impl Into<String>, table: impl Into<String>) -> Self {
+        let (database, table) = (database.into(), table.into());
+        Self { database, table }
+    }
+
+    /// The one spelling of this name on a server that does or does not ignore case.
+    pub(in crate::source) fn folded(self, fold: bool) -> Self {
+        if fold {
+            return Self::new(self.database.to_lowercase(), self.table.to_lowercase());
+        }
+        self
+    }
+
+    pub fn quoted(&self) -> String {
+        format!("{}.{}", quote(&self.database), quote(&self.table))
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (database, table) = (self.database.escape_debug(), self.table.escape_debug());
+        write!(f, "{database}.{table}")
+    }
+}
+
+/// A name as SQL takes it, whatever characters it holds.
+pub fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// `database.table`, where `*` stands for any text. Case is ignored: at worst that deletes a key
+/// for a table's twin, whereas heeding it could miss the table itself.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TablePattern {
+    database: Glob,
+    table: Glob,
+}
+
+/// No name holds a NUL, so there is no wildcard for a single character.
+type Glob = WildMatchPattern<'*', '\0'>;
+
+impl TablePattern {
+    pub fn matches(&self, name: &TableName) -> bool {
+        self.table.matches(&name.table) && self.database.matches(&name.database)
+    }
+}
+
+impl FromStr for TablePattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.split('.').map(|part| part.trim().trim_matches('`'));
+        match parts.collect::<Vec<_>>()[..] {
+            [database, table]
+                if !database.is_empty() && !table.is_empty() && !text.contains(',') =>
+            {
+                Ok(Self {
+                    database: Glob::new_case_insensitive(database),
+                    table: Glob::new_case_insensitive(table),
+                })
+            }
+            _ => Err(format!(
+                "{text:?} is not a table; write database.table, as in \"shop.product\" or \
+                 \"shop_*.order_*\", and several as a list"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for TablePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}

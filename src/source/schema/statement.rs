@@ -1,0 +1,263 @@
+//! Sorts the statements in a binlog by what they may do to tables. It never works out a table's
+//! new definition, and what it does not understand may have done anything.
+
+use super::tokens::{Parser, Token, tokenize};
+use super::{TableName, alter};
+
+/// More than any real definition has: 8,192 partitions take about half of this.
+const MOST_TOKENS: usize = 200_000;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Statement {
+    Harmless,
+    Begin,
+    /// A commit, or a rollback after changes that cannot be undone.
+    End,
+    XaStart,
+    XaEnd(String),
+    XaCommit(String),
+    XaRollback(String),
+    Ddl(Vec<(TableName, Effect)>),
+    DropDatabase(String),
+    /// A write in statement format that names one table.
+    Write(TableName),
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// The definition may have changed, and shows whether values did.
+    Layout,
+    /// Values may have changed too, whatever the definition shows.
+    Rows,
+}
+
+impl Statement {
+    pub fn classify(sql: &str, database: &str, backslash_escapes: bool) -> Self {
+        let tokens = tokenize(sql, backslash_escapes);
+        let tokens: Vec<_> = tokens.take(MOST_TOKENS).collect();
+        let parser = Parser {
+            rest: &tokens,
+            database,
+        };
+        match statement(parser) {
+            Some(write @ Self::Write(_)) => write,
+            Some(statement) if tokens.len() < MOST_TOKENS => statement,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+fn statement(mut sql: Parser) -> Option<Statement> {
+    if let [set, statement, ..] = sql.rest
+        && set.is("SET")
+        && statement.is("STATEMENT")
+    {
+        sql.seek("FOR");
+    }
+    let Some(Token::Word(verb)) = sql.rest.split_off_first() else {
+        return sql.rest.is_empty().then_some(Statement::Harmless);
+    };
+    Some(match verb.to_ascii_uppercase().as_str() {
+        "BEGIN" => Statement::Begin,
+        "ROLLBACK" if sql.has("TO") => Statement::Harmless,
+        "COMMIT" | "ROLLBACK" => Statement::End,
+        "XA" => xa(sql)?,
+        "CREATE" => create(sql)?,
+        "ALTER" => alter(sql)?,
+        "DROP" => drop(sql)?,
+        "RENAME" if sql.eat("USER") => Statement::Harmless,
+        "RENAME" | "TRUNCATE" | "REPAIR" => emptied(sql)?,
+        "INSERT" | "REPLACE" | "UPDATE" | "DELETE" => write(sql)?,
+        "SAVEPOINT" | "RELEASE" | "GRANT" | "REVOKE" | "SET" | "FLUSH" | "ANALYZE" | "OPTIMIZE"
+        | "INSTALL" | "UNINSTALL" => Statement::Harmless,
+        _ => return None,
+    })
+}
+
+fn xa(mut sql: Parser) -> Option<Statement> {
+    let verb = sql.name()?.to_ascii_uppercase();
+    // Servers write the id as X'..',X'..',N.
+    let parts = sql.rest.iter().filter_map(|token| match token {
+        Token::Text(hex) => Some(hex.as_str()),
+        Token::Word(number) if !token.is("X ONE PHASE") => Some(number),
+        _ => None,
+    });
+    let id = parts.collect::<Vec<_>>().join(",").to_ascii_lowercase();
+    Some(match verb.as_str() {
+        "START" | "BEGIN" => Statement::XaStart,
+        "END" => Statement::XaEnd(id),
+        "COMMIT" => Statement::XaCommit(id),
+        "ROLLBACK" => Statement::XaRollback(id),
+        _ => return None,
+    })
+}
+
+/// What can be created, altered or dropped without a change to any table.
+const OTHER_OBJECTS: &str = "TEMPORARY INDEX UNIQUE FULLTEXT SPATIAL VECTOR VIEW TRIGGER PROCEDURE \
+    FUNCTION AGGREGATE EVENT USER ROLE SERVER SEQUENCE PACKAGE LIBRARY TABLESPACE UNDO LOGFILE \
+    INSTANCE RESOURCE DEFINER ALGORITHM SQL DATABASE SCHEMA JSON";
+
+fn other_object(mut sql: Parser) -> Option<Statement> {
+    sql.eat(OTHER_OBJECTS).then_some(Statement::Harmless)
+}
+
+fn create(mut sql: Parser) -> Option<Statement> {
+    let replaces = sql.eat("OR") && sql.eat("REPLACE");
+    if replaces && sql.eat("DATABASE SCHEMA") {
+        return Some(Statement::DropDatabase(sql.name()?.to_owned()));
+    }
+    if !sql.eat("TABLE") {
+        return other_object(sql);
+    }
+    sql.eat_all("IF NOT EXISTS");
+    let table = sql.table()?;
+    let effect = match replaces || sql.has("SELECT TABLE ROW") {
+        true => Effect::Rows,
+        false => Effect::Layout,
+    };
+    Some(Statement::Ddl(vec![(table, effect)]))
+}
+
+fn alter(mut sql: Parser) -> Option<Statement> {
+    sql.eat_all("ONLINE OFFLINE");
+    let drops_duplicates = sql.eat("IGNORE");
+    if !sql.eat("TABLE") {
+        return other_object(sql);
+    }
+    sql.eat_all("IF EXISTS");
+    let table = sql.table()?;
+    let mut tables = Vec::new();
+    let mut effect = drops_duplicates.then_some(Effect::Rows);
+    for clause in sql.clauses() {
+        effect = effect.max(alter::effect(clause));
+        tables.extend(alter::other_table(clause).map(|other| (other, Effect::Rows)));
+    }
+    tables.extend(effect.map(|effect| (table, effect)));
+    Some(Statement::Ddl(tables))
+}
+
+fn drop(mut sql: Parser) -> Option<Statement> {
+    if sql.eat("DATABASE SCHEMA") {
+        sql.eat_all("IF EXISTS");
+        return Some(Statement::DropDatabase(sql.name()?.to_owned()));
+    }
+    match sql.eat("TABLE TABLES") {
+        true => emptied(sql),
+        false => other_object(sql),
+    }
+}
+
+/// A list of tables, or of renamings, after which no name has the rows that it had.
+fn emptied(mut sql: Parser) -> Option<Statement> {
+    sql.eat("TABLE TABLES");
+    sql.eat_all("IF EXISTS");
+    let mut tables = Vec::new();
+    for mut clause in sql.clauses() {
+        tables.push((clause.table()?, Effect::Rows));
+        if clause.seek("TO") {
+            tables.push((clause.table()?, Effect::Rows));
+        }
+    }
+    Some(Statement::Ddl(tables))
+}
+
+fn write(mut sql: Parser) -> Option<Statement> {
+    sql.eat_all("LOW_PRIORITY HIGH_PRIORITY DELAYED IGNORE INTO FROM");
+    let table = sql.table()?;
+    // Anything else after the name may be a join, which can write to other tables.
+    let alone = sql.rest.is_empty()
+        || sql.eat_symbol('(')
+        || sql.eat("SET VALUES VALUE SELECT WHERE ORDER LIMIT");
+    alone.then_some(Statement::Write(table))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Effect::{Layout, Rows};
+    use super::*;
+
+    fn classify(sql: &str) -> Statement {
+        Statement::classify(sql, "shop", true)
+    }
+
+    #[track_caller]
+    fn assert_ddl(sql: &str, expected: &[(&str, Effect)]) {
+        let Statement::Ddl(tables) = classify(sql) else {
+            panic!("{sql} is {:?}", classify(sql));
+        };
+        let names: Vec<_> = tables.iter().map(|(t, e)| (t.to_string(), *e)).collect();
+        let expected: Vec<_> = expected.iter().map(|&(t, e)| (t.to_owned(), e)).collect();
+        assert_eq!(names, expected, "{sql}");
+    }
+
+    #[test]
+    fn names_are_found_behind_comments_and_quotes() {
+        assert_ddl("/* job */ TRUNCATE`u`", &[("shop.u", Rows)]);
+        assert_ddl(
+            "-- a\n#b\ntruncate table \"x\" . `a``b`",
+            &[("x.a`b", Rows)],
+        );
+        assert_ddl(
+            "/*!40000 DROP TABLE IF EXISTS a, x.b */",
+            &[("shop.a", Rows), ("x.b", Rows)],
+        );
+        assert_ddl(
+            "SET STATEMENT max_statement_time=1 FOR TRUNCATE u",
+            &[("shop.u", Rows)],
+        );
+    }
+
+    #[test]
+    fn both_sides_of_a_swap_change() {
+        let both = [("shop.b", Rows), ("shop.a", Rows)];
+        assert_ddl("RENAME TABLE b TO a", &both);
+        assert_ddl("ALTER TABLE a RENAME TO b", &both);
+        assert_ddl("ALTER TABLE a EXCHANGE PARTITION p WITH TABLE b", &both);
+    }
+
+    #[test]
+    fn indexes_and_options_change_nothing() {
+        assert_ddl(
+            "ALTER TABLE u ADD INDEX i (a, b), DROP KEY j, ALGORITHM=INPLACE",
+            &[],
+        );
+        assert_ddl("ALTER TABLE u COMMENT 'it\\'s, DROP x', ENGINE=InnoDB", &[]);
+        assert_eq!(
+            classify("CREATE UNIQUE INDEX i ON u (a)"),
+            Statement::Harmless
+        );
+        assert_eq!(
+            classify("DROP /*!40005 TEMPORARY */ TABLE u"),
+            Statement::Harmless
+        );
+    }
+
+    #[test]
+    fn an_alteration_counts_as_its_worst_clause() {
+        let effect = |clauses, effect| {
+            assert_ddl(&format!("ALTER TABLE u {clauses}"), &[("shop.u", effect)])
+        };
+        effect("ADD KEY (a), MODIFY v INT FIRST", Layout);
+        effect("CHANGE v V INT", Layout);
+        effect("CHANGE a b INT, CHANGE b a INT", Rows);
+        effect("DROP v, ADD v INT", Rows);
+        effect("MODIFY g INT AS (v + 1)", Rows);
+        effect("ENGINE=BLACKHOLE", Rows);
+        effect("SOMETHING NEW", Rows);
+    }
+
+    #[test]
+    fn a_write_names_its_table_only_if_it_has_just_one() {
+        let write = Statement::Write(TableName::new("percona", "checksums"));
+        assert_eq!(
+            classify("REPLACE INTO `percona`.`checksums` (a) SELECT 1"),
+            write
+        );
+        assert_eq!(
+            classify("UPDATE percona.checksums JOIN u SET v = 1"),
+            Statement::Unknown
+        );
+        assert_eq!(classify("SELECT f()"), Statement::Unknown);
+    }
+}

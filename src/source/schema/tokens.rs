@@ -1,0 +1,159 @@
+//! Just enough of SQL's grammar to find keywords and names.
+
+use super::TableName;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Token<'a> {
+    Word(&'a str),
+    /// In backticks or double quotes.
+    Name(String),
+    /// In single quotes.
+    Text(String),
+    Symbol(char),
+}
+
+/// Splits `sql`, leaving out comments but not the code inside `/*! ... */`.
+pub fn tokenize(mut sql: &str, backslash_escapes: bool) -> impl Iterator<Item = Token<'_>> {
+    fn after<'a>(text: &'a str, end: &str) -> &'a str {
+        text.split_once(end).map_or("", |(_, rest)| rest)
+    }
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '$' || !c.is_ascii();
+    std::iter::from_fn(move || {
+        loop {
+            sql = sql.trim_start_matches(|c: char| c.is_ascii_whitespace() || c.is_ascii_control());
+            sql = match sql.as_bytes() {
+                [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] => {
+                    after(sql, "!").trim_start_matches(|c: char| c.is_ascii_digit())
+                }
+                [b'/', b'*', ..] => after(&sql[2..], "*/"),
+                [b'*', b'/', ..] => &sql[2..],
+                [b'#', ..] | [b'-', b'-', ..=b' ', ..] => after(sql, "\n"),
+                _ => break,
+            };
+        }
+        let first = sql.chars().next()?;
+        if in_word(first) {
+            let word;
+            (word, sql) = sql.split_at(sql.find(|c| !in_word(c)).unwrap_or(sql.len()));
+            return Some(Token::Word(word));
+        }
+        sql = &sql[1..];
+        Some(match first {
+            '`' => Token::Name(unquote(&mut sql, first, false)),
+            '"' => Token::Name(unquote(&mut sql, first, backslash_escapes)),
+            '\'' => Token::Text(unquote(&mut sql, first, backslash_escapes)),
+            symbol => Token::Symbol(symbol),
+        })
+    })
+}
+
+/// Reads up to and past the closing quote.
+fn unquote(sql: &mut &str, quote: char, backslash_escapes: bool) -> String {
+    let mut text = String::new();
+    let mut chars = sql.chars();
+    while let Some(c) = chars.next() {
+        if c == '\\' && backslash_escapes {
+            text.extend(chars.next().map(|escaped| match escaped {
+                '0' => '\0',
+                'n' => '\n',
+                'r' => '\r',
+                other => other,
+            }));
+        } else if c != quote {
+            text.push(c);
+        } else if chars.as_str().starts_with(quote) {
+            text.extend(chars.next());
+        } else {
+            break;
+        }
+    }
+    *sql = chars.as_str();
+    text
+}
+
+impl Token<'_> {
+    /// Whether this is one of the keywords in a list separated by spaces.
+    pub fn is(&self, keywords: &str) -> bool {
+        let mut keywords = keywords.split(' ');
+        matches!(self, Self::Word(word) if keywords.any(|k| k.eq_ignore_ascii_case(word)))
+    }
+}
+
+/// A place in a list of tokens.
+#[derive(Clone, Copy)]
+pub struct Parser<'a> {
+    pub rest: &'a [Token<'a>],
+    /// The database of names that give none.
+    pub database: &'a str,
+}
+
+impl<'a> Parser<'a> {
+    /// Passes the next token if it is one of the keywords.
+    pub fn eat(&mut self, keywords: &str) -> bool {
+        self.eat_if(|token| token.is(keywords))
+    }
+
+    pub fn eat_all(&mut self, keywords: &str) {
+        while self.eat(keywords) {}
+    }
+
+    pub fn eat_symbol(&mut self, symbol: char) -> bool {
+        self.eat_if(|token| *token == Token::Symbol(symbol))
+    }
+
+    fn eat_if(&mut self, test: impl Fn(&Token) -> bool) -> bool {
+        self.rest.first().is_some_and(test) && self.rest.split_off_first().is_some()
+    }
+
+    /// Moves past the first of the keywords, if any lies ahead.
+    pub fn seek(&mut self, keywords: &str) -> bool {
+        let found = self.rest.iter().position(|token| token.is(keywords));
+        found
+            .inspect(|at| self.rest = &self.rest[at + 1..])
+            .is_some()
+    }
+
+    pub fn has(mut self, keywords: &str) -> bool {
+        self.seek(keywords)
+    }
+
+    pub fn name(&mut self) -> Option<&'a str> {
+        match self.rest.split_off_first()? {
+            Token::Word(name) => Some(name),
+            Token::Name(name) => Some(name),
+            Token::Text(_) | Token::Symbol(_) => None,
+        }
+    }
+
+    pub fn table(&mut self) -> Option<TableName> {
+        self.eat_symbol('.');
+        let first = self.name()?;
+        Some(match self.eat_symbol('.') {
+            true => TableName::new(first, self.name()?),
+            false => TableName::new(self.database, first),
+        })
+    }
+
+    /// A list of names in parentheses.
+    pub fn names(&mut self) -> Option<Vec<String>> {
+        let mut names = Vec::new();
+        while self.eat_symbol('(') || self.eat_symbol(',') {
+            names.push(self.name()?.to_owned());
+        }
+        self.eat_symbol(')').then_some(names)
+    }
+
+    /// The rest, split at the commas that are outside parentheses.
+    pub fn clauses(self) -> impl Iterator<Item = Self> {
+        let mut depth = 0_isize;
+        let parts = self.rest.split(move |token| {
+            match token {
+                Token::Symbol('(') => depth += 1,
+                Token::Symbol(')') => depth -= 1,
+                _ => {}
+            }
+            depth == 0 && *token == Token::Symbol(',')
+        });
+        parts.map(move |rest| Self { rest, ..self })
+    }
+}

@@ -1,0 +1,108 @@
+//! One connection to MySQL for queries, each with a deadline.
+
+use std::io;
+use std::str::FromStr;
+use std::time::Duration;
+
+use mysql_async::prelude::Queryable;
+use mysql_async::{ClientIdentity, Conn, OptsBuilder, SslOpts, Value};
+
+use super::error::{self, Error};
+use crate::endpoint::{Endpoint, Tls};
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const QUERY_DEADLINE: Duration = Duration::from_secs(15);
+/// The protocol's own limit. An update's event holds two images of its row.
+const LARGEST_PACKET: usize = 1 << 30;
+
+pub struct Session(pub(super) Conn);
+
+/// A row of a text result.
+pub struct Record(mysql_async::Row);
+
+impl Session {
+    pub async fn open(endpoint: &Endpoint) -> Result<Self, Error> {
+        let options = options(endpoint).map_err(|error| Error::Unfit(format!("{error:#}")))?;
+        Ok(Self(within(CONNECT_DEADLINE, Conn::new(options)).await?))
+    }
+
+    pub async fn query(&mut self, sql: &str) -> mysql_async::Result<Vec<Record>> {
+        let rows = within(QUERY_DEADLINE, self.0.query(sql)).await?;
+        Ok(rows.into_iter().map(Record).collect())
+    }
+
+    /// Runs a statement that servers spell in different ways, in the first way that this one knows.
+    pub async fn query_either(&mut self, new: &str, old: &str) -> mysql_async::Result<Vec<Record>> {
+        match self.query(new).await {
+            Err(error) if error::code(&error) == error::PARSE_ERROR => self.query(old).await,
+            result => result,
+        }
+    }
+
+    /// The first column of the first row, or nothing.
+    pub async fn value(&mut self, sql: &str) -> mysql_async::Result<String> {
+        let rows = self.query(sql).await?;
+        Ok(rows.first().map(|row| row.text(0)).unwrap_or_default())
+    }
+}
+
+impl Record {
+    /// The bytes of a column, or `None` for NULL.
+    pub fn bytes(&self, column: usize) -> Option<&[u8]> {
+        match self.0.as_ref(column)? {
+            Value::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// The text of a column, empty for NULL.
+    pub fn text(&self, column: usize) -> String {
+        String::from_utf8_lossy(self.bytes(column).unwrap_or_default()).into_owned()
+    }
+
+    /// The text of the column that has one of these names.
+    pub fn named(&self, names: &[&str]) -> String {
+        let mut columns = self.0.columns_ref().iter();
+        let index = columns.position(|column| names.contains(&&*column.name_str()));
+        index.map(|index| self.text(index)).unwrap_or_default()
+    }
+}
+
+/// Parses what the server said.
+pub(super) fn parse<T: FromStr>(text: &str) -> Result<T, Error> {
+    (text.parse()).map_err(|_| Error::Away(format!("unexpected answer {text:?}")))
+}
+
+pub(super) async fn within<T>(
+    deadline: Duration,
+    request: impl Future<Output = mysql_async::Result<T>>,
+) -> mysql_async::Result<T> {
+    let late = |_| io::Error::other(format!("no answer within {deadline:?}"));
+    tokio::time::timeout(deadline, request)
+        .await
+        .map_err(late)?
+}
+
+fn options(endpoint: &Endpoint) -> anyhow::Result<OptsBuilder> {
+    Ok(OptsBuilder::default()
+        .ip_or_hostname(&endpoint.host)
+        .tcp_port(endpoint.port)
+        .user(endpoint.user.as_ref())
+        .pass(endpoint.password.reveal()?)
+        .ssl_opts(endpoint.tls.as_ref().map(tls_options).transpose()?)
+        .prefer_socket(false)
+        .max_allowed_packet(Some(LARGEST_PACKET))
+        .init(vec!["SET NAMES utf8mb4"]))
+}
+
+fn tls_options(tls: &Tls) -> anyhow::Result<SslOpts> {
+    let identity = tls.identity()?.map(|(certificate, key)| {
+        ClientIdentity::new(certificate.into_bytes().into(), key.into_bytes().into())
+    });
+    let roots = Vec::from_iter(tls.ca()?.map(|pem| pem.into_bytes().into()));
+    Ok(SslOpts::default()
+        .with_disable_built_in_roots(!roots.is_empty())
+        .with_root_certs(roots)
+        .with_client_identity(identity)
+        .with_danger_accept_invalid_certs(!tls.verify))
+}
