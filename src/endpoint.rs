@@ -54,6 +54,16 @@ pub struct Tls {
     pub verify: bool,
 }
 
+impl Default for Tls {
+    fn default() -> Self {
+        Self {
+            ca_file: None,
+            identity: None,
+            verify: true,
+        }
+    }
+}
+
 impl Tls {
     /// The private CA's certificates, as PEM.
     pub fn ca(&self) -> Result<Option<String>> {

@@ -1,5 +1,7 @@
 pub mod backoff;
+pub mod cache;
 pub mod endpoint;
 pub mod observe;
 pub mod operation;
+pub mod rules;
 pub mod source;

@@ -4,6 +4,7 @@ mod keys;
 
 use std::sync::Arc;
 
+use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 pub use keys::Keys;
@@ -43,6 +44,15 @@ pub struct Shape {
     pub key: String,
     /// The same for the fields, if the keys are hashes that must stay.
     pub field: Option<String>,
+}
+
+/// Compiles one of a shape's regular expressions.
+pub fn whole_match(regex: &str) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(&format!("^(?:{regex})$"))
+        .unicode(false)
+        .dot_matches_new_line(true)
+        .size_limit(256 << 20)
+        .build()
 }
 
 impl Operation {

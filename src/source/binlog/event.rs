@@ -3,7 +3,7 @@
 use mysql_async::binlog::events::GtidEvent;
 
 use crate::source::gtid::{Gtid, Last, Origin};
-use crate::source::input::{Input, inflate};
+use crate::source::input::{Input, inflate, little};
 use crate::source::{Malformed, RowsKind};
 
 const IGNORABLE: u16 = 0x80;
@@ -123,6 +123,16 @@ impl<'a> Event<'a> {
             _ if header.flags_raw() & IGNORABLE != 0 => Self::Harmless,
             _ => return Err(Malformed),
         })
+    }
+}
+
+/// When a transaction was committed, in Unix microseconds, from its GTID event. Only MySQL 8 and
+/// later log more than the second.
+pub fn commit_time(raw: &Raw) -> u64 {
+    let header = raw.header();
+    match (header.event_type_raw(), raw.data().get(42..49)) {
+        (33 | 34, Some(micros)) => little(micros) & !(1 << 55),
+        _ => u64::from(header.timestamp()) * 1_000_000,
     }
 }
 

@@ -1,12 +1,12 @@
 //! Follows the log from any position. Several readers can run at once.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tracing::debug;
 
 use super::cursor::Cursor;
-use super::event::{Event, Query, Raw, RowsEvent};
+use super::event::{Event, Query, Raw, RowsEvent, commit_time};
 use super::stream::{self, Stream};
 use super::tables::{Mapped, Tables};
 use super::{Cause, Change};
@@ -37,7 +37,7 @@ pub struct Reader {
     in_payload: bool,
     /// The id of the XA transaction that is about to be prepared.
     xid: String,
-    timestamp: u32,
+    committed: Option<u64>,
 }
 
 impl Reader {
@@ -61,7 +61,7 @@ impl Reader {
             bad_reads: (None, 0),
             in_payload: false,
             xid: String::new(),
-            timestamp: 0,
+            committed: None,
         }
     }
 
@@ -84,9 +84,9 @@ impl Reader {
         &self.tables.catalog
     }
 
-    /// When the last event was written, in Unix seconds, or `None` at the end of the log.
-    pub fn timestamp(&self) -> Option<u32> {
-        Some(self.timestamp).filter(|&seconds| seconds != 0)
+    /// When the last transaction was committed, or `None` once the server has no more to send.
+    pub fn committed(&self) -> Option<SystemTime> {
+        (self.committed).map(|micros| SystemTime::UNIX_EPOCH + Duration::from_micros(micros))
     }
 
     /// Opens the stream, at the start of the transaction that was under way if any was.
@@ -159,14 +159,13 @@ impl Reader {
         let event = Event::parse(raw, &mut inflated);
         self.in_payload &= header.log_pos() == 0;
         match event {
-            Ok(Event::Heartbeat) => (self.timestamp, self.patience) = (0, PATIENCE),
+            Ok(Event::Heartbeat) => (self.committed, self.patience) = (None, PATIENCE),
             // The server makes up or rewrites these when a stream begins.
             Ok(Event::Rotate { .. } | Event::Format) if header.log_pos() == 0 => {}
             Ok(Event::Format) => self.cursor.pass(header.log_pos()),
             _ => {
                 self.verify(raw)?;
                 self.cursor.pass(header.log_pos());
-                self.timestamp = header.timestamp();
             }
         }
         match event {
@@ -189,6 +188,7 @@ impl Reader {
                 if xa {
                     emit(Change::XaStart, self.catalog());
                 }
+                self.committed = Some(commit_time(raw));
                 self.tables.tidy();
             }
             Ok(Event::Commit) => {

@@ -1,0 +1,237 @@
+//! Carries out operations: one pipeline for each primary, and only what failed comes back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
+use redis::{Cmd, Pipeline, ServerError, Value};
+
+use super::node::{Node, is_redirect};
+use super::topology::Map;
+use super::{Cache, Error};
+use crate::observe::metrics;
+use crate::operation::{Action, Failure, Operation};
+
+/// Keys in one command. More would keep Redis from its other clients for too long.
+const MOST_KEYS: usize = 1000;
+/// How often a command is sent on, or split up, before it counts as refused.
+const MOST_HOPS: u32 = 6;
+
+/// Some of an operation's keys, which make one command.
+#[derive(Clone, Copy)]
+struct Piece<'a> {
+    operation: &'a Operation,
+    /// The operation's place in the batch.
+    number: usize,
+    indexes: &'a [usize],
+    /// The slot is on its way to the node that this is sent to.
+    asking: bool,
+}
+
+/// Pieces by the node and the database that they go to.
+#[derive(Default)]
+struct Routes<'a>(Vec<(Arc<Node>, u32, Vec<Piece<'a>>)>);
+
+type Failed<'a> = Vec<(Piece<'a>, Error)>;
+
+impl Cache {
+    /// Applies the operations that name their keys, and returns the parts that failed.
+    pub async fn apply(&self, operations: &[Operation]) -> Vec<Failure> {
+        let map = self.map();
+        let orders: Vec<_> = operations
+            .iter()
+            .map(|operation| order(operation, &map))
+            .collect();
+        let (mut routes, mut failed) = (Routes::default(), Vec::new());
+        for (number, (operation, (order, slots))) in operations.iter().zip(&orders).enumerate() {
+            let keys = operation.keys();
+            let slot = |index: usize| slots.get(index).copied().unwrap_or(0);
+            let together = |&a: &usize, &b: &usize| match operation.action {
+                Action::DeleteFields { .. } => keys.get(a) == keys.get(b),
+                _ => slot(a) == slot(b),
+            };
+            for indexes in order
+                .chunk_by(together)
+                .flat_map(|run| run.chunks(MOST_KEYS))
+            {
+                let piece = Piece {
+                    operation,
+                    number,
+                    indexes,
+                    asking: false,
+                };
+                match map.owner(slot(indexes[0])) {
+                    Ok(node) => routes.add(node, piece),
+                    Err(error) => failed.push((piece, error)),
+                }
+            }
+            metrics::operations(&operation.rule).increment(keys.len() as u64);
+        }
+        failed.extend(self.send(routes, 0).await);
+        failures(failed)
+    }
+
+    fn send<'a>(&'a self, routes: Routes<'a>, hops: u32) -> BoxFuture<'a, Failed<'a>> {
+        let sends =
+            (routes.0.into_iter()).map(|(node, db, pieces)| self.send_to(node, db, pieces, hops));
+        join_all(sends).map(|failed| failed.concat()).boxed()
+    }
+
+    async fn send_to<'a>(
+        &'a self,
+        node: Arc<Node>,
+        db: u32,
+        pieces: Vec<Piece<'a>>,
+        hops: u32,
+    ) -> Failed<'a> {
+        let mut pipeline = Pipeline::with_capacity(pieces.len());
+        for piece in &pieces {
+            if piece.asking {
+                pipeline.cmd("ASKING");
+            }
+            pipeline.add_command(piece.command());
+        }
+        let mut replies = match node.send(db, &pipeline).await {
+            Ok(replies) => replies.into_iter(),
+            Err(error) => {
+                return pieces
+                    .into_iter()
+                    .map(|piece| (piece, error.clone()))
+                    .collect();
+            }
+        };
+        let (mut again, mut failed) = (Routes::default(), Vec::new());
+        for run in pieces.chunk_by(|a, b| a.number == b.number) {
+            let mut removed = 0;
+            for &piece in run {
+                match replies.nth(piece.asking.into()) {
+                    Some(Value::Int(count)) => removed += count.unsigned_abs(),
+                    Some(Value::ServerError(error)) => {
+                        if hops == MOST_HOPS || !self.reroute(piece, &error, &node, &mut again) {
+                            failed.push((piece, Error::Refused(node.describe(&error))));
+                        }
+                    }
+                    _ => failed.push((piece, Error::Refused("unexpected reply".into()))),
+                }
+            }
+            metrics::keys_removed(&run[0].operation.rule).increment(removed);
+        }
+        if !again.0.is_empty() {
+            failed.extend(self.send(again, hops + 1).await);
+        }
+        failed
+    }
+
+    /// Finds another way for a piece that was turned down, and says whether there is one.
+    fn reroute<'a>(
+        &self,
+        piece: Piece<'a>,
+        error: &ServerError,
+        node: &Arc<Node>,
+        again: &mut Routes<'a>,
+    ) -> bool {
+        if let Some(target) = self.redirection(error, node) {
+            again.add(
+                &target,
+                Piece {
+                    asking: error.code() == "ASK",
+                    ..piece
+                },
+            );
+        } else if piece.indexes.len() > 1 {
+            // One forbidden or half-migrated key fails the whole command. Its neighbours go alone.
+            (piece.indexes.chunks(1))
+                .for_each(|indexes| again.add(node, Piece { indexes, ..piece }));
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn redirection(&self, error: &ServerError, from: &Node) -> Option<Arc<Node>> {
+        let details = error
+            .details()
+            .filter(|_| is_redirect(error) && self.settings.is_cluster())?;
+        let (host, port) = details.split_once(' ')?.1.rsplit_once(':')?;
+        self.moved.notify_one();
+        Some(self.named_by(from, host, port.parse().ok()?))
+    }
+}
+
+/// An order for the keys in which those that can share a command are neighbours, and their slots.
+fn order(operation: &Operation, map: &Map) -> (Vec<usize>, Vec<u16>) {
+    let keys = operation.keys();
+    let mut order: Vec<_> = (0..keys.len()).collect();
+    let slots = match map.is_cluster {
+        true => keys.iter().map(|key| map.slot(key)).collect(),
+        false => Vec::new(),
+    };
+    if let Action::DeleteFields { .. } = operation.action {
+        order.sort_by_key(|&index| keys.get(index));
+    } else if map.is_cluster {
+        order.sort_by_key(|&index| slots[index]);
+    }
+    (order, slots)
+}
+
+impl Piece<'_> {
+    fn command(&self) -> Cmd {
+        let keys = self.operation.keys();
+        let first = keys.get(self.indexes[0]);
+        let mut command = Cmd::with_capacity(
+            self.indexes.len() + 2,
+            (first.len() + 8) * self.indexes.len(),
+        );
+        let arguments = match &self.operation.action {
+            Action::DeleteFields { fields, .. } => {
+                command.arg("HDEL").arg(first);
+                fields
+            }
+            _ => {
+                command.arg("UNLINK");
+                keys
+            }
+        };
+        for &index in self.indexes {
+            command.arg(arguments.get(index));
+        }
+        command
+    }
+}
+
+impl<'a> Routes<'a> {
+    fn add(&mut self, node: &Arc<Node>, piece: Piece<'a>) {
+        let db = piece.operation.redis_db;
+        match self
+            .0
+            .iter_mut()
+            .find(|route| Arc::ptr_eq(&route.0, node) && route.1 == db)
+        {
+            Some((_, _, pieces)) => pieces.push(piece),
+            None => self.0.push((node.clone(), db, vec![piece])),
+        }
+    }
+}
+
+fn failures(failed: Failed) -> Vec<Failure> {
+    let mut merged = BTreeMap::new();
+    for (piece, error) in failed {
+        let kind = (piece.number, matches!(error, Error::Refused(_)));
+        let entry = merged
+            .entry(kind)
+            .or_insert((piece.operation, Vec::new(), error));
+        entry.1.extend_from_slice(piece.indexes);
+    }
+    let failures = merged
+        .into_iter()
+        .map(|((_, refused), (operation, indexes, error))| {
+            metrics::failures(&operation.rule).increment(indexes.len() as u64);
+            Failure {
+                operation: operation.select(&indexes),
+                error: error.to_string(),
+                refused,
+            }
+        });
+    failures.collect()
+}

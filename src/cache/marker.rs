@@ -1,0 +1,120 @@
+//! A key on each primary that says how far its data has been brought. If Redis goes back in
+//! time, the marker goes back with it.
+
+use std::sync::{Arc, OnceLock};
+
+use redis::cmd;
+
+use super::node::Node;
+use super::topology::Map;
+use super::{Cache, Error};
+
+/// The place of one primary's marker.
+pub struct MarkerKey {
+    pub key: String,
+    node: Arc<Node>,
+    db: u32,
+    state_prefix: String,
+}
+
+/// What a primary says of itself.
+pub struct About {
+    /// Differs for each server, and after each restart. Empty if INFO is refused.
+    pub run_id: String,
+    /// It holds nothing from before it started.
+    pub fresh: bool,
+}
+
+impl Cache {
+    pub fn markers(&self, name: &str) -> Vec<MarkerKey> {
+        let (map, prefix) = (self.map(), &self.settings.state_prefix);
+        let markers = map.primaries().into_iter().map(|(slot, node)| MarkerKey {
+            key: format!("{prefix}{name}:marker:{{{}}}", tag(&map, slot)),
+            node: node.clone(),
+            db: self.settings.db,
+            state_prefix: prefix.clone(),
+        });
+        markers.collect()
+    }
+}
+
+/// A hash tag that puts a key in `slot`.
+fn tag(map: &Map, slot: u16) -> u32 {
+    static TAGS: OnceLock<Vec<u32>> = OnceLock::new();
+    let find = || {
+        let mut tags = vec![0; 1 << 14];
+        // Every slot has a number below this.
+        for tag in (0..110_000_u32).rev() {
+            tags[usize::from(map.slot(itoa::Buffer::new().format(tag).as_bytes()))] = tag;
+        }
+        tags
+    };
+    match map.is_cluster {
+        true => TAGS
+            .get_or_init(find)
+            .get(usize::from(slot))
+            .copied()
+            .unwrap_or(0),
+        false => 0,
+    }
+}
+
+/// A refusal is no failure: the daemon does without what it may not have.
+fn or_default<T: Default>(result: Result<T, Error>) -> Result<T, Error> {
+    match result {
+        Err(Error::Refused(_)) => Ok(T::default()),
+        result => result,
+    }
+}
+
+impl MarkerKey {
+    /// Stays the same for as long as no request to this primary has been lost.
+    pub fn generation(&self) -> u64 {
+        self.node.generation()
+    }
+
+    pub async fn read(&self) -> Result<Option<String>, Error> {
+        or_default(
+            self.node
+                .ask(self.db, cmd("GET").arg(&self.key).take())
+                .await,
+        )
+    }
+
+    pub async fn write(&self, value: &str) -> Result<(), Error> {
+        self.node
+            .ask(self.db, cmd("SET").arg(&self.key).arg(value).take())
+            .await
+    }
+
+    pub async fn about(&self) -> Result<About, Error> {
+        let info: String = or_default(self.node.ask(self.db, cmd("INFO")).await)?;
+        let fields = || info.lines().filter_map(|line| line.split_once(':'));
+        let field = |name| {
+            fields()
+                .find(|(key, _)| *key == name)
+                .map_or("", |(_, value)| value)
+        };
+        // Applications refill an empty Redis within moments, so its history tells more than its size.
+        let started_empty = field("rdb_last_load_keys_loaded") == "0"
+            && field("aof_enabled") == "0"
+            && field("second_repl_offset") == "-1";
+        let counts =
+            fields().filter_map(|(_, value)| value.strip_prefix("keys=")?.split(',').next());
+        let keys: usize = counts.filter_map(|count| count.parse::<usize>().ok()).sum();
+        Ok(About {
+            run_id: field("run_id").to_owned(),
+            fresh: started_empty || keys <= self.own_keys().await?,
+        })
+    }
+
+    /// The daemon's own keys, counted truly only where there are few others.
+    async fn own_keys(&self) -> Result<usize, Error> {
+        let scan = cmd("SCAN").arg(0).arg("COUNT").arg(100).take();
+        let (_, keys): (u64, Vec<Vec<u8>>) = or_default(self.node.ask(self.db, scan).await)?;
+        Ok(keys
+            .iter()
+            .filter(|key| key.starts_with(self.state_prefix.as_bytes()))
+            .count())
+    }
+}

@@ -1,0 +1,106 @@
+//! Everything that is said to Redis.
+
+mod apply;
+mod lease;
+mod marker;
+mod node;
+mod sweep;
+mod topology;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+pub use lease::Lease;
+pub use marker::{About, MarkerKey};
+pub use node::Error;
+pub use sweep::Found;
+pub use topology::Topology;
+
+use crate::endpoint::Endpoint;
+use node::Node;
+use topology::Map;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub topology: Topology,
+    /// How to log in to a primary. The address counts only where there is just one.
+    pub primary: Endpoint,
+    /// The database of the daemon's own keys.
+    pub db: u32,
+    pub state_prefix: String,
+    /// How many keys a sweep looks at in a second, on each primary.
+    pub sweep_rate: u32,
+}
+
+impl Settings {
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.topology, Topology::Cluster { .. })
+    }
+}
+
+pub struct Cache {
+    settings: Settings,
+    map: Mutex<Arc<Map>>,
+    /// The sentinels or the seeds, which know where the primaries are.
+    guides: Vec<Arc<Node>>,
+    /// Primaries by address, so that each has one set of connections.
+    nodes: Mutex<HashMap<(String, u16), Weak<Node>>>,
+    /// Redis has said that the map is out of date.
+    moved: Notify,
+}
+
+impl Cache {
+    /// Connects to nothing yet: call [`Self::check`], and then keep [`Self::watch`] running.
+    pub fn new(settings: &Settings) -> Arc<Self> {
+        let guides = settings.topology.guides().iter();
+        let guides = guides.map(|guide| Node::new(guide.clone(), 0, &settings.state_prefix));
+        Arc::new(Self {
+            settings: settings.clone(),
+            map: Mutex::default(),
+            guides: guides.collect(),
+            nodes: Mutex::default(),
+            moved: Notify::new(),
+        })
+    }
+
+    fn map(&self) -> Arc<Map> {
+        self.map.lock().clone()
+    }
+
+    fn node(&self, host: &str, port: u16) -> Arc<Node> {
+        let mut nodes = self.nodes.lock();
+        let address = (host.to_owned(), port);
+        if let Some(node) = nodes.get(&address).and_then(Weak::upgrade) {
+            return node;
+        }
+        let Settings {
+            primary,
+            db,
+            state_prefix,
+            ..
+        } = &self.settings;
+        let endpoint = Endpoint {
+            host: host.into(),
+            port,
+            ..primary.clone()
+        };
+        let node = Node::new(endpoint, *db, state_prefix);
+        nodes.retain(|_, node| node.strong_count() > 0);
+        nodes.insert(address, Arc::downgrade(&node));
+        node
+    }
+
+    /// Runs a command on the primary that has `key`.
+    async fn ask<T: redis::FromRedisValue>(
+        &self,
+        db: u32,
+        key: &[u8],
+        command: redis::Cmd,
+    ) -> Result<T, Error> {
+        let map = self.map();
+        map.owner(map.slot(key))?.ask(db, command).await
+    }
+}

@@ -1,0 +1,264 @@
+//! Which primary has which key: one server, the one that sentinels name, or a cluster's.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use redis::{Value, cmd};
+use tracing::info;
+
+use super::node::Node;
+use super::{Cache, Error};
+use crate::endpoint::Endpoint;
+use crate::observe::{Health, metrics};
+
+const SLOTS: u16 = 16_384;
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Topology {
+    Single,
+    Sentinel {
+        sentinels: Vec<Endpoint>,
+        service: String,
+    },
+    Cluster {
+        seeds: Vec<Endpoint>,
+    },
+}
+
+impl Topology {
+    pub(super) fn guides(&self) -> &[Endpoint] {
+        match self {
+            Self::Single => &[],
+            Self::Sentinel {
+                sentinels: guides, ..
+            }
+            | Self::Cluster { seeds: guides } => guides,
+        }
+    }
+}
+
+/// Ranges of slots with their primaries, in order. Without a cluster every key is in slot 0.
+#[derive(Default)]
+pub struct Map {
+    ranges: Vec<(RangeInclusive<u16>, Arc<Node>)>,
+    pub is_cluster: bool,
+}
+
+impl Map {
+    pub fn slot(&self, key: &[u8]) -> u16 {
+        if !self.is_cluster {
+            return 0;
+        }
+        let after = key
+            .iter()
+            .position(|&b| b == b'{')
+            .map(|open| &key[open + 1..]);
+        let tag = after.and_then(|after| Some(&after[..after.iter().position(|&b| b == b'}')?]));
+        let hashed = tag.filter(|tag| !tag.is_empty()).unwrap_or(key);
+        crc16::State::<crc16::XMODEM>::calculate(hashed) % SLOTS
+    }
+
+    pub fn owner(&self, slot: u16) -> Result<&Arc<Node>, Error> {
+        let next = self
+            .ranges
+            .partition_point(|(range, _)| *range.end() < slot);
+        match self.ranges.get(next) {
+            Some((range, node)) if range.contains(&slot) => Ok(node),
+            _ => Err(Error::Away("no primary is known".into())),
+        }
+    }
+
+    /// Each primary, with the first of its slots.
+    pub fn primaries(&self) -> Vec<(u16, &Arc<Node>)> {
+        let mut primaries: Vec<(u16, &Arc<Node>)> = Vec::new();
+        for (range, node) in &self.ranges {
+            if !primaries.iter().any(|(_, known)| Arc::ptr_eq(known, node)) {
+                primaries.push((*range.start(), node));
+            }
+        }
+        primaries
+    }
+
+    fn describe(&self) -> Vec<(&RangeInclusive<u16>, String)> {
+        let ranges = self.ranges.iter();
+        ranges
+            .map(|(range, node)| (range, node.endpoint.to_string()))
+            .collect()
+    }
+}
+
+impl Cache {
+    /// Finds the primaries, and makes sure that each can be used.
+    pub async fn check(&self) -> Result<(), Error> {
+        self.refresh().await?;
+        let map = self.map();
+        let checks = map.primaries().into_iter().map(async |(_, node)| {
+            let wrong = match node
+                .ask::<String>(self.settings.db, cmd("INFO").arg("cluster").take())
+                .await
+            {
+                Ok(info) => info.contains("cluster_enabled:1") && !map.is_cluster,
+                Err(Error::Refused(why)) if why.contains("switch database") => {
+                    return Err(Error::Unfit(why));
+                }
+                Err(Error::Refused(_)) => false,
+                Err(error) => return Err(error),
+            };
+            let why = || {
+                format!(
+                    "{} is part of a cluster; list it in redis.cluster, in place of redis.url",
+                    node.endpoint
+                )
+            };
+            if wrong {
+                Err(Error::Unfit(why()))
+            } else {
+                Ok(())
+            }
+        });
+        try_join_all(checks).await.map(drop)
+    }
+
+    /// Follows failovers and resharding, and reports the primaries that are down, for ever.
+    pub async fn watch(&self, health: &Health) {
+        loop {
+            let (found, map) = (self.refresh().await, self.map());
+            let troubles = map
+                .primaries()
+                .into_iter()
+                .filter_map(|(_, node)| node.trouble());
+            let troubles: Vec<_> = troubles.map(|error| error.to_string()).collect();
+            metrics::connected("redis")
+                .set(u8::from(troubles.is_empty() && !map.ranges.is_empty()));
+            match found {
+                _ if !troubles.is_empty() => health.problem("redis", troubles.join("; ")),
+                Err(error) if map.ranges.is_empty() => health.problem("redis", error),
+                Err(error) => {
+                    health.clear("redis");
+                    health.warning("redis failover", error);
+                }
+                Ok(()) => ["redis", "redis failover"]
+                    .into_iter()
+                    .for_each(|part| health.clear(part)),
+            }
+            tokio::time::sleep(LOOK_EVERY / 10).await;
+            let _ = tokio::time::timeout(LOOK_EVERY, self.moved.notified()).await;
+        }
+    }
+
+    /// Replaces the map if it has changed, so that an unchanged one stays the same `Arc`.
+    pub(super) async fn refresh(&self) -> Result<(), Error> {
+        let old = self.map();
+        let mut guides: Vec<_> = self.guides.iter().collect();
+        if old.is_cluster {
+            guides.splice(..0, old.primaries().into_iter().map(|(_, node)| node));
+        }
+        let mut found = match self.settings.topology {
+            Topology::Single => {
+                Ok(self.alone(&self.settings.primary.host, self.settings.primary.port))
+            }
+            _ => Err(Error::Away("no primary is known".into())),
+        };
+        for guide in guides {
+            found = match &self.settings.topology {
+                Topology::Sentinel { service, .. } => self.ask_sentinel(guide, service).await,
+                _ => self.ask_cluster(guide).await,
+            };
+            if found.is_ok() {
+                break;
+            }
+        }
+        let new = found?;
+        if new.describe() != self.map().describe() {
+            let primaries = new
+                .primaries()
+                .into_iter()
+                .map(|(_, node)| node.endpoint.to_string());
+            let primaries: Vec<_> = primaries.collect();
+            if !old
+                .primaries()
+                .iter()
+                .map(|(_, node)| node.endpoint.to_string())
+                .eq(primaries.clone())
+            {
+                info!("redis: writing to {}", primaries.join(", "));
+            }
+            *self.map.lock() = new.into();
+        }
+        Ok(())
+    }
+
+    fn alone(&self, host: &str, port: u16) -> Map {
+        Map {
+            ranges: vec![(0..=0, self.node(host, port))],
+            is_cluster: false,
+        }
+    }
+
+    async fn ask_sentinel(&self, sentinel: &Arc<Node>, service: &str) -> Result<Map, Error> {
+        let question = cmd("SENTINEL")
+            .arg("get-master-addr-by-name")
+            .arg(service)
+            .take();
+        let primary: Option<(String, u16)> = sentinel.ask(0, question).await?;
+        let unknown = || {
+            Error::Unfit(format!(
+                "{} watches no {service:?}; check redis.sentinel.service",
+                sentinel.endpoint
+            ))
+        };
+        primary
+            .map(|(host, port)| self.alone(&host, port))
+            .ok_or_else(unknown)
+    }
+
+    async fn ask_cluster(&self, member: &Arc<Node>) -> Result<Map, Error> {
+        let rows: Vec<Vec<Value>> = member.ask(0, cmd("CLUSTER").arg("SLOTS").take()).await?;
+        let range = |row: &Vec<Value>| {
+            let [
+                Value::Int(first),
+                Value::Int(last),
+                Value::Array(primary),
+                ..,
+            ] = &row[..]
+            else {
+                return None;
+            };
+            let [host, Value::Int(port), ..] = &primary[..] else {
+                return None;
+            };
+            let host = redis::from_redis_value_ref::<String>(host).unwrap_or_default();
+            Some((
+                *first as u16..=*last as u16,
+                self.named_by(member, &host, *port as u16),
+            ))
+        };
+        let mut ranges: Vec<_> = rows.iter().filter_map(range).collect();
+        ranges.sort_by_key(|(range, _)| *range.start());
+        match ranges.is_empty() {
+            true => Err(Error::Away(format!(
+                "{} knows of no slots",
+                member.endpoint
+            ))),
+            false => Ok(Map {
+                ranges,
+                is_cluster: true,
+            }),
+        }
+    }
+
+    /// A node that `member` has named. No host means the member's own.
+    pub(super) fn named_by(&self, member: &Node, host: &str, port: u16) -> Arc<Node> {
+        self.node(
+            if host.is_empty() {
+                &member.endpoint.host
+            } else {
+                host
+            },
+            port,
+        )
+    }
+}

@@ -1,0 +1,128 @@
+//! Foreign keys change child rows without a word in the log. Their keys are worked out from the
+//! parent's row where it gives them, and swept where it does not.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::plan::{Output, Step, Trigger};
+use super::{Rules, Template};
+use crate::source::{Catalog, Column, ForeignKey, Layout, Reaction, TableName};
+
+/// Rows of a table that a cascade has reached.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Reached<'a> {
+    table: &'a TableName,
+    /// Their columns whose values are in the first table's row, with the index there.
+    known: BTreeMap<String, usize>,
+    /// The columns that were updated, or `None` if the rows were deleted.
+    updated: Option<&'a [String]>,
+}
+
+/// The steps for the tables that a change in `table` cascades to.
+pub fn steps(rules: &Rules, table: &TableName, layout: &Layout, catalog: &Catalog) -> Vec<Step> {
+    let known: BTreeMap<_, _> = (layout.columns.iter().enumerate())
+        .map(|(index, column)| (column.name.to_lowercase(), index))
+        .collect();
+    let keys: BTreeSet<_> = (catalog
+        .children(table)
+        .map(|(_, _, key)| &key.parent_columns[..]))
+    .collect();
+    let updates = keys.into_iter().map(|key| {
+        let indexes = key.iter().filter_map(|name| layout.index_of(name));
+        (Trigger::Updated(indexes.collect()), Some(key))
+    });
+    let mut steps = Vec::new();
+    for (trigger, updated) in updates.chain([(Trigger::Deleted, None)]) {
+        let known = known.clone();
+        for reached in reach(
+            catalog,
+            layout,
+            Reached {
+                table,
+                known,
+                updated,
+            },
+        ) {
+            let Some(child) = catalog.get(reached.table) else {
+                continue;
+            };
+            for (index, rule) in rules.mapping(reached.table) {
+                let outputs = rule.targets.iter().map(|target| {
+                    // A column that was set to NULL gives the default, which the parent cannot.
+                    let derivable = !target.templates().any(Template::has_default);
+                    Output::new(target, rule, child, &|name| {
+                        let index = reached
+                            .known
+                            .get(&name.to_lowercase())
+                            .filter(|_| derivable);
+                        index
+                            .map(|&i| (i, &layout.columns[i]))
+                            .ok_or_else(String::new)
+                    })
+                });
+                steps.push(Step {
+                    rule: (index, rule.clone()),
+                    trigger: trigger.clone(),
+                    conditions: Vec::new(),
+                    outputs: outputs.collect(),
+                });
+            }
+        }
+    }
+    steps
+}
+
+/// Every table that a change in `table` can cascade to.
+pub fn descendants<'a>(catalog: &'a Catalog, table: &'a TableName) -> BTreeSet<&'a TableName> {
+    let (mut found, mut pending) = (BTreeSet::new(), vec![table]);
+    while let Some(parent) = pending.pop() {
+        let children = catalog.children(parent).map(|(child, _, _)| child);
+        pending.extend(children.filter(|child| found.insert(*child)));
+    }
+    found
+}
+
+fn reach<'a>(catalog: &'a Catalog, first: &Layout, start: Reached<'a>) -> BTreeSet<Reached<'a>> {
+    let (mut found, mut pending) = (BTreeSet::new(), vec![start]);
+    while let Some(parent) = pending.pop() {
+        for (table, layout, key) in catalog.children(parent.table) {
+            let Some(reaction) = parent.reaction(key) else {
+                continue;
+            };
+            let known = key
+                .columns
+                .iter()
+                .zip(&key.parent_columns)
+                .filter_map(|(name, source)| {
+                    let &index = parent.known.get(&source.to_lowercase())?;
+                    prints_alike(layout.known(name)?, &first.columns[index])
+                        .then(|| (name.to_lowercase(), index))
+                });
+            let deleted = parent.updated.is_none() && reaction == Reaction::Cascade;
+            let child = Reached {
+                table,
+                known: known.collect(),
+                updated: (!deleted).then_some(&key.columns),
+            };
+            if found.insert(child.clone()) {
+                pending.push(child);
+            }
+        }
+    }
+    found
+}
+
+impl Reached<'_> {
+    fn reaction(&self, key: &ForeignKey) -> Option<Reaction> {
+        let Some(updated) = self.updated else {
+            return key.on_delete;
+        };
+        let is_updated = |name: &String| updated.iter().any(|u| u.eq_ignore_ascii_case(name));
+        key.on_update
+            .filter(|_| key.parent_columns.iter().any(is_updated))
+    }
+}
+
+/// Equal text need not be the same text: a collation may ignore case or trailing spaces.
+fn prints_alike(child: &Column, parent: &Column) -> bool {
+    child.collation.is_none() && child.kind() == parent.kind()
+}

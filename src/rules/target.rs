@@ -1,0 +1,68 @@
+//! What a rule removes for a row.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Rule;
+use super::template::{Bound, Columns, Template};
+use crate::operation::Shape;
+use crate::source::Layout;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Target<T = Template> {
+    Key(T),
+    Field { key: T, field: T },
+    Pattern(T),
+}
+
+impl<T> Target<T> {
+    pub fn templates(&self) -> impl Iterator<Item = &T> {
+        let (first, second) = match self {
+            Self::Key(template) | Self::Pattern(template) => (template, None),
+            Self::Field { key, field } => (key, Some(field)),
+        };
+        std::iter::once(first).chain(second)
+    }
+}
+
+impl Target {
+    pub(super) fn bind(&self, columns: &Columns) -> Result<Target<Bound>, String> {
+        Ok(match self {
+            Self::Key(key) => Target::Key(key.bind(columns)?),
+            Self::Pattern(pattern) => Target::Pattern(pattern.bind(columns)?),
+            Self::Field { key, field } => Target::Field {
+                key: key.bind(columns)?,
+                field: field.bind(columns)?,
+            },
+        })
+    }
+
+    /// Whether a sweep can tell this target's keys from everyone else's.
+    pub fn is_sweepable(&self, rule: &Rule) -> bool {
+        rule.exclusive
+            || self
+                .templates()
+                .next()
+                .is_some_and(Template::has_literal_text)
+    }
+
+    pub(super) fn shape(&self, layout: &Layout, rule: &Rule) -> Option<Arc<Shape>> {
+        let mut templates = self.templates();
+        let key = templates.next().filter(|_| self.is_sweepable(rule))?;
+        Some(Arc::new(Shape {
+            prefix: key.prefix().to_owned(),
+            key: key.regex(layout),
+            field: templates.next().map(|field| field.regex(layout)),
+        }))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Key(key) => write!(f, "key {key}"),
+            Self::Field { key, field } => write!(f, "key {key} with hash_field {field}"),
+            Self::Pattern(pattern) => write!(f, "pattern {pattern}"),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What applications do to a value before they put it in a key.
+
+use std::ops::Range;
+
+use md5::{Digest, Md5};
+
+use crate::rules::suggest;
+use crate::source::{Kind, Unknown};
+
+const NAMES: [&str; 9] = [
+    "lower", "upper", "trim", "hex", "uuid", "md5", "date", "default", "any",
+];
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Filter {
+    Lower,
+    Upper,
+    Trim,
+    Hex,
+    /// `swapped` undoes `UUID_TO_BIN(x, 1)`.
+    Uuid {
+        swapped: bool,
+    },
+    Md5,
+    Date(Vec<DatePart>),
+    Default(String),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum DatePart {
+    Literal(char),
+    /// Digits of `YYYY-MM-DD hh:mm:ss`. Cutting text works for zero dates too.
+    Field(Range<usize>),
+}
+
+impl Filter {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (name, argument) = match text.split_once(':') {
+            Some((name, argument)) => (name.trim(), Some(argument.trim())),
+            None => (text, None),
+        };
+        Ok(match (name.to_ascii_lowercase().as_str(), argument) {
+            ("lower", None) => Self::Lower,
+            ("upper", None) => Self::Upper,
+            ("trim", None) => Self::Trim,
+            ("hex", None) => Self::Hex,
+            ("md5", None) => Self::Md5,
+            ("uuid", None | Some("swapped")) => Self::Uuid {
+                swapped: argument.is_some(),
+            },
+            ("date", Some(format)) => Self::Date(date_format(format)?),
+            ("default", Some(value)) => Self::Default(value.to_owned()),
+            _ => {
+                return Err(format!(
+                    "there is no filter {text:?}{}; the filters are lower, upper, trim, hex, uuid, \
+                     uuid:swapped, md5, date:FORMAT, default:TEXT and any",
+                    suggest(name, NAMES.into_iter().filter(|known| *known != name))
+                ));
+            }
+        })
+    }
+
+    /// What the column must be for this filter, if `kind` is not that.
+    pub fn needs(&self, kind: &Kind) -> Option<&'static str> {
+        match (self, kind) {
+            (Self::Date(_), kind) if !kind.is_date() => Some("a DATE, DATETIME or TIMESTAMP"),
+            (Self::Uuid { .. }, Kind::Bytes { length: 0 | 16 }) => None,
+            (Self::Uuid { .. }, _) => Some("16 binary bytes"),
+            _ => None,
+        }
+    }
+
+    pub fn apply(&self, value: &[u8], out: &mut Vec<u8>) -> Result<(), Unknown> {
+        let unicode = || str::from_utf8(value).ok().filter(|text| !text.is_ascii());
+        match self {
+            Self::Lower => match unicode() {
+                Some(text) => out.extend(text.to_lowercase().bytes()),
+                None => out.extend(value.iter().map(u8::to_ascii_lowercase)),
+            },
+            Self::Upper => match unicode() {
+                Some(text) => out.extend(text.to_uppercase().bytes()),
+                None => out.extend(value.iter().map(u8::to_ascii_uppercase)),
+            },
+            Self::Trim => out.extend_from_slice(value.trim_ascii()),
+            Self::Hex => write_hex(value, out),
+            Self::Md5 => write_hex(&Md5::digest(value), out),
+            Self::Uuid { swapped } => {
+                let bytes: &[u8; 16] = value.try_into().or(Err(Unknown))?;
+                let time = if *swapped {
+                    [4..8, 2..4, 0..2]
+                } else {
+                    [0..4, 4..6, 6..8]
+                };
+                for group in time.into_iter().chain(std::iter::once(8..10)) {
+                    write_hex(&bytes[group], out);
+                    out.push(b'-');
+                }
+                write_hex(&bytes[10..], out);
+            }
+            Self::Date(parts) => {
+                for part in parts {
+                    match part {
+                        DatePart::Literal(c) => out.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+                        // A DATE has no time, which is midnight.
+                        DatePart::Field(at) => out.extend(value.get(at.clone()).unwrap_or(b"00")),
+                    }
+                }
+            }
+            Self::Default(_) => out.extend_from_slice(value),
+        }
+        Ok(())
+    }
+}
+
+fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    out.resize(start + 2 * bytes.len(), 0);
+    // It fails only if the room is not twice the input.
+    let _ = hex::encode_to_slice(bytes, &mut out[start..]);
+}
+
+fn date_format(format: &str) -> Result<Vec<DatePart>, String> {
+    let wrong = || {
+        format!(
+            "{format:?} is no date format; build one from %Y %y %m %d %H %M %S, as in date:%Y%m%d"
+        )
+    };
+    let mut chars = format.chars();
+    let mut parts = Vec::new();
+    while let Some(c) = chars.next() {
+        parts.push(match (c == '%').then(|| chars.next()) {
+            None | Some(Some('%')) => DatePart::Literal(c),
+            Some(Some('Y')) => DatePart::Field(0..4),
+            Some(Some('y')) => DatePart::Field(2..4),
+            Some(Some('m')) => DatePart::Field(5..7),
+            Some(Some('d')) => DatePart::Field(8..10),
+            Some(Some('H')) => DatePart::Field(11..13),
+            Some(Some('M' | 'i')) => DatePart::Field(14..16),
+            Some(Some('S' | 's')) => DatePart::Field(17..19),
+            Some(_) => return Err(wrong()),
+        });
+    }
+    format.contains('%').then_some(parts).ok_or_else(wrong)
+}

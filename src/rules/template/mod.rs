@@ -1,0 +1,73 @@
+//! Templates such as `product:{sku|lower}`: how they are written, rendered and recognised.
+
+mod encoding;
+mod filter;
+mod parse;
+mod render;
+mod shape;
+
+use std::fmt;
+
+pub use encoding::Encoding;
+pub use render::{Bound, Columns, Rendering};
+
+use filter::Filter;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Template {
+    written: String,
+    parts: Vec<Part>,
+    encoding: Encoding,
+    /// It renders to a regular expression, not to a key.
+    is_pattern: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Part {
+    Literal(String),
+    /// A pattern's `*` or `?`, as a regular expression.
+    Wildcard(&'static str),
+    Placeholder(Placeholder),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct Placeholder {
+    column: String,
+    filters: Vec<Filter>,
+    /// The bytes at which a sweep takes a text value to end. None if it is marked `any`.
+    separators: Vec<u8>,
+}
+
+impl Template {
+    fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Placeholder(placeholder) => Some(placeholder),
+            _ => None,
+        })
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &str> {
+        self.placeholders().map(|p| p.column.as_str())
+    }
+
+    /// Whether a row with a NULL in it still has a key.
+    pub fn has_default(&self) -> bool {
+        let mut filters = self.placeholders().flat_map(|p| &p.filters);
+        filters.any(|filter| matches!(filter, Filter::Default(_)))
+    }
+
+    /// Whether any letter or digit tells its keys from other keys.
+    pub fn has_literal_text(&self) -> bool {
+        let tells = |part: &Part| matches!(part, Part::Literal(text) if text.contains(char::is_alphanumeric));
+        self.parts.iter().any(tells)
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.written)
+    }
+}
+
+#[cfg(test)]
+mod tests;

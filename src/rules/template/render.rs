@@ -1,0 +1,162 @@
+//! Templates tied to a table's columns, and rendered from its rows.
+
+use super::shape::{Class, escape};
+use super::{Encoding, Filter, Part, Placeholder, Template};
+use crate::source::{Column, Presence, Unknown, Values};
+
+/// Finds a column by name: its index in the rows, and its definition.
+pub type Columns<'a> = dyn Fn(&str) -> Result<(usize, &'a Column), String> + 'a;
+
+#[derive(Debug)]
+pub struct Bound {
+    pieces: Vec<Piece>,
+    encoding: Encoding,
+    is_pattern: bool,
+    pub columns: Vec<usize>,
+}
+
+#[derive(Debug)]
+enum Piece {
+    Fixed(Vec<u8>),
+    Value {
+        column: usize,
+        filters: Vec<Filter>,
+        /// Bytes that would hide the key from a sweep.
+        separators: Vec<u8>,
+    },
+}
+
+/// The outcome of rendering. Using one again saves allocating.
+#[derive(Default)]
+pub struct Rendering {
+    pub bytes: Vec<u8>,
+    /// A value held its placeholder's separator, so a sweep would not find this key.
+    pub hidden: bool,
+    value: Vec<u8>,
+    spare: Vec<u8>,
+}
+
+impl Template {
+    pub fn bind(&self, columns: &Columns) -> Result<Bound, String> {
+        let mut bound = Bound {
+            pieces: Vec::new(),
+            encoding: self.encoding,
+            is_pattern: self.is_pattern,
+            columns: Vec::new(),
+        };
+        for part in &self.parts {
+            let piece = match part {
+                Part::Literal(text) => {
+                    let mut bytes = Vec::new();
+                    bound.append(text.as_bytes(), &mut bytes);
+                    Piece::Fixed(bytes)
+                }
+                Part::Wildcard(regex) => Piece::Fixed(regex.as_bytes().into()),
+                Part::Placeholder(placeholder) => {
+                    let (index, column) = columns(&placeholder.column)?;
+                    bound.columns.push(index);
+                    placeholder.bind(index, column)?
+                }
+            };
+            bound.pieces.push(piece);
+        }
+        Ok(bound)
+    }
+}
+
+impl Placeholder {
+    fn bind(&self, index: usize, column: &Column) -> Result<Piece, String> {
+        let kind = column.kind();
+        let mut changing = self
+            .filters
+            .iter()
+            .filter(|f| !matches!(f, Filter::Default(_)));
+        if let Some(needed) = changing.next().and_then(|first| first.needs(&kind)) {
+            let Column { name, declared, .. } = column;
+            return Err(format!(
+                "the filter needs {needed}, but {name:?} is {declared}"
+            ));
+        }
+        Ok(Piece::Value {
+            column: index,
+            filters: self.filters.clone(),
+            separators: match self.class(&kind) {
+                Class::Text => self.separators.clone(),
+                _ => Vec::new(),
+            },
+        })
+    }
+}
+
+impl Bound {
+    /// Renders into `out.bytes`. A NULL without a default makes the whole of it null.
+    #[inline]
+    pub fn render(
+        &self,
+        row: &(impl Values + ?Sized),
+        out: &mut Rendering,
+    ) -> Result<Presence, Unknown> {
+        out.bytes.clear();
+        out.hidden = false;
+        if self.is_pattern {
+            out.bytes.extend(self.encoding.header().bytes());
+        }
+        for piece in &self.pieces {
+            match piece {
+                Piece::Fixed(bytes) => out.bytes.extend_from_slice(bytes),
+                Piece::Value {
+                    column,
+                    filters,
+                    separators,
+                } => {
+                    out.value.clear();
+                    let presence = row.write(*column, &mut out.value)?;
+                    if filter(filters, presence, &mut out.value, &mut out.spare)? == Presence::Null
+                    {
+                        return Ok(Presence::Null);
+                    }
+                    out.hidden |= separators.iter().any(|byte| out.value.contains(byte));
+                    self.append(&out.value, &mut out.bytes);
+                }
+            }
+        }
+        if !self.is_pattern {
+            self.encoding.finish(&mut out.bytes);
+        }
+        Ok(Presence::Value)
+    }
+
+    #[inline]
+    fn append(&self, text: &[u8], out: &mut Vec<u8>) {
+        let text = self.encoding.text(text);
+        match self.is_pattern {
+            true => out.extend(escape(&text).map(|c| c as u8)),
+            false => out.extend_from_slice(&text),
+        }
+    }
+}
+
+/// Runs `value` through the filters.
+#[inline]
+pub(super) fn filter(
+    filters: &[Filter],
+    mut presence: Presence,
+    value: &mut Vec<u8>,
+    spare: &mut Vec<u8>,
+) -> Result<Presence, Unknown> {
+    for filter in filters {
+        match (filter, presence) {
+            (Filter::Default(text), Presence::Null) => {
+                value.extend_from_slice(text.as_bytes());
+                presence = Presence::Value;
+            }
+            (_, Presence::Null) => {}
+            (_, Presence::Value) => {
+                spare.clear();
+                filter.apply(value, spare)?;
+                std::mem::swap(value, spare);
+            }
+        }
+    }
+    Ok(presence)
+}
