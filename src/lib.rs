@@ -2,3 +2,4 @@ pub mod backoff;
 pub mod endpoint;
 pub mod observe;
 pub mod operation;
+pub mod retry;

@@ -61,6 +61,15 @@ declare! {
     /// Finished replays of the binlog.
     replays(cause) -> Counter;
 
+    /// Keys put on the retry ladder.
+    keys_queued(rule) -> Counter;
+    /// Letters tried again, by whether they were `done` or some of their keys `failed`.
+    retries(rule, outcome) -> Counter;
+    /// Letters that ran out of retries. The rule is empty for a message that cannot be parsed.
+    dead_letters(rule) -> Counter;
+    /// Letters in a queue of the retry ladder.
+    queue_depth(store, queue) -> Gauge;
+
     /// 1 while there is a working connection to the server.
     connected(server) -> Gauge;
     /// Time for which a change has been waiting to become readable on a MySQL server.

@@ -1,0 +1,60 @@
+//! Queues on a RabbitMQ broker, which does the waiting itself: a message expires from the queue
+//! of its delay into the queue of due messages.
+
+mod link;
+mod publish;
+mod read;
+mod topology;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Deliveries, Message};
+use crate::endpoint::Endpoint;
+use crate::retry::queue::Queue;
+use link::Link;
+use topology::Topology;
+
+/// A broker that is short of memory or disk stops listening to connections that publish. Reading
+/// has a connection of its own, so that the queues can still drain.
+pub struct RabbitMq {
+    publisher: Link,
+    reader: Arc<Link>,
+}
+
+impl RabbitMq {
+    pub fn new(endpoint: &Endpoint, name: &str, queues: BTreeSet<Queue>) -> Result<Self> {
+        let topology = Arc::new(Topology::new(name, queues)?);
+        Ok(Self {
+            publisher: Link::new(endpoint, topology.clone(), "publisher"),
+            reader: Arc::new(Link::new(endpoint, topology, "reader")),
+        })
+    }
+
+    pub async fn put(&self, messages: &[Message]) -> Result<()> {
+        let link = &self.publisher;
+        link.ask(publish::publish(link, messages)).await
+    }
+
+    pub async fn due(&self) -> Result<Deliveries> {
+        self.reader.ask(read::due(&self.reader)).await
+    }
+
+    pub async fn dead(&self) -> Result<Deliveries> {
+        self.reader.ask(read::dead(&self.reader)).await
+    }
+
+    /// Also brings the queue back if it was deleted.
+    pub async fn depth(&self, queue: Queue) -> Result<u32> {
+        let link = &self.reader;
+        let depth = async {
+            let channel = link.channel().await?;
+            let depth = link.topology.declare(&channel, queue).await?;
+            link.reuse(channel);
+            Ok(depth)
+        };
+        link.ask(depth).await
+    }
+}
