@@ -13,6 +13,8 @@ use crate::observe::{Health, metrics};
 
 /// Letters that are encoded and made durable together.
 const BATCH: usize = 32;
+/// The size at which the local store is full.
+const LOCAL_MEBIBYTES: i64 = 1024;
 
 #[derive(Clone)]
 pub struct Ladder {
@@ -58,7 +60,7 @@ impl Ladder {
     pub async fn submit(&self, letters: &[Letter]) -> Result<()> {
         // Only new letters are turned away, so that those in a full store can still move on.
         if let Store::Local(local) = &self.store {
-            local.ensure_room().await?;
+            local.ensure_smaller_than(LOCAL_MEBIBYTES).await?;
         }
         self.schedule(letters).await?;
         for letter in letters {

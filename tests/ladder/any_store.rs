@@ -1,6 +1,7 @@
 //! What holds wherever letters are kept.
 
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use cachetail::retry::{Dead, Letter, Verdict};
 use rig::wait_for;
@@ -46,11 +47,16 @@ pub fn a_long_delay_does_not_hold_up_a_short_one(fixture: Fixture) {
 pub fn a_slow_attempt_does_not_hold_up_the_others(fixture: Fixture) {
     let ladder = fixture.open(&[10]);
     let running = ladder.run();
-    ladder.submit(&letters(["slow"]));
-    running.wait_for("slow");
+    ladder.submit(&letters(["bad-slow"]));
+    running.wait_for("bad-slow");
     ladder.submit(&letters(["quick"]));
     running.wait_for("quick");
-    assert_eq!(running.tried(), ["slow", "quick"]);
+    assert_eq!(ladder.dead(), []);
+
+    wait_for("a dead letter", || ladder.dead_keys() == ["bad-slow"]);
+    ladder.submit(&letters(["last"]));
+    running.wait_for("last");
+    assert_eq!(running.tried(), ["bad-slow", "quick", "last"]);
 }
 
 pub fn an_interrupted_attempt_is_made_again(fixture: Fixture) {
@@ -58,6 +64,21 @@ pub fn an_interrupted_attempt_is_made_again(fixture: Fixture) {
     ladder.submit(&letters(["slow"]));
     ladder.run().wait_for("slow");
     ladder.run().wait_for("slow");
+}
+
+pub fn a_run_can_be_dropped_at_any_moment(fixture: Fixture) {
+    let ladder = fixture.open(&[0]);
+    ladder.submit(&letters(["first"]));
+    ladder.run().wait_for("first");
+    for step in 0..100 {
+        let _running = ladder.run();
+        thread::sleep(Duration::from_micros(100 * step));
+    }
+    let running = ladder.run();
+    for key in ["a", "b", "c"] {
+        ladder.submit(&letters([key]));
+        running.wait_for(key);
+    }
 }
 
 pub fn a_change_of_delays_strands_nothing(fixture: Fixture) {

@@ -18,6 +18,8 @@ use tokio::runtime::{Builder, Handle};
 use tokio_util::task::AbortOnDropHandle;
 
 pub const HOUR: u64 = 3_600_000;
+/// Long enough for the consumer that a letter came from to be replaced.
+const SLOW: Duration = Duration::from_secs(4);
 
 static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
@@ -175,17 +177,17 @@ impl Blocking {
         found
     }
 
-    /// Runs the ladder with `refusals` for Redis. An attempt at the key `slow` never ends.
+    /// Runs the ladder with `refusals` for Redis. An attempt at a key `…slow` takes `SLOW`.
     pub fn run(&self) -> Running {
         let attempts = Arc::new(Mutex::new(Vec::new()));
         let (ladder, log) = (self.0.clone(), attempts.clone());
         let attempt = move |letter: Arc<Letter>| {
             log.lock().push((keys(&letter), Instant::now()));
             async move {
-                match &*keys(&letter) {
-                    "slow" => pending().await,
-                    _ => refusals(&letter),
+                if keys(&letter).ends_with("slow") {
+                    tokio::time::sleep(SLOW).await;
                 }
+                refusals(&letter)
             }
         };
         let task = RUNTIME.spawn(async move { ladder.run(attempt).await });

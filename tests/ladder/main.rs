@@ -36,6 +36,7 @@ fn failures_on_any_store(broker: Option<&RabbitMq>) -> Vec<&'static str> {
         a_long_delay_does_not_hold_up_a_short_one(),
         a_slow_attempt_does_not_hold_up_the_others(),
         an_interrupted_attempt_is_made_again(),
+        a_run_can_be_dropped_at_any_moment(),
         a_change_of_delays_strands_nothing(),
         an_unparsable_message_is_dead_lettered_as_it_is(),
         listing_loses_nothing(),

@@ -35,6 +35,17 @@ fn a_newer_file_is_refused() {
 }
 
 #[test]
+fn a_locked_file_is_given_up_on() {
+    let fixture = Fixture::new("locked", None);
+    let ladder = fixture.open(&[]);
+    let db = Connection::open(fixture.file()).unwrap();
+    db.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert!(ladder.refusal().unwrap().contains("is locked"));
+    drop(db);
+    assert_eq!(ladder.refusal(), None);
+}
+
+#[test]
 fn the_file_shrinks_as_letters_leave() {
     let fixture = Fixture::new("shrinks", None);
     let size = || fs::metadata(fixture.file()).unwrap().len();

@@ -16,8 +16,6 @@ use super::{Deliveries, Delivery, Message};
 use crate::retry::queue::Queue;
 use database::Database;
 
-const FULL_GIB: i64 = 1;
-
 #[derive(Clone)]
 pub struct Local {
     database: Database,
@@ -32,13 +30,13 @@ impl Local {
         })
     }
 
-    pub async fn ensure_room(&self) -> Result<()> {
+    pub async fn ensure_smaller_than(&self, mebibytes: i64) -> Result<()> {
         const SIZE: &str = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        let checked = self.database.run(|db| {
+        let checked = self.database.run(move |db| {
             let bytes: i64 = db.query_row(SIZE, [], |row| row.get(0))?;
             ensure!(
-                bytes < FULL_GIB << 30,
-                "full at {FULL_GIB} GiB; make room with `cachetail dlq replay` or `purge`"
+                bytes < mebibytes << 20,
+                "full at {mebibytes} MiB; make room with `cachetail dlq replay` or `purge`"
             );
             Ok(())
         });
@@ -114,4 +112,21 @@ impl Local {
 
 fn now() -> i64 {
     Timestamp::now().as_millisecond()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_full_file_has_room_again_once_letters_leave() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let local = Local::open(&folder.path().join("file")).await?;
+        let large = Message::new(Queue::Dead, vec![0; 1 << 20]);
+        local.put(vec![large]).await?;
+        let refusal = local.ensure_smaller_than(1).await.unwrap_err();
+        assert!(format!("{refusal:#}").contains("full at 1 MiB"));
+        local.clone().remove(1).await?;
+        local.ensure_smaller_than(1).await
+    }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use lapin::options::ConfirmSelectOptions;
+use futures_util::FutureExt;
+use lapin::message::Delivery as Received;
+use lapin::options::{BasicAckOptions, ConfirmSelectOptions};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::uri::{AMQPScheme, AMQPUri};
 use lapin::{Channel, Connection, ConnectionProperties, DefaultConnectionBuilder};
@@ -11,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::topology::Topology;
 use crate::endpoint::Endpoint;
-use crate::retry::store::in_time;
+use crate::retry::store::{Delivery, in_time};
 
 /// A connection that is silent for twice this time is given up.
 const HEARTBEAT_SECONDS: u16 = 5;
@@ -71,6 +73,19 @@ impl Link {
     /// Takes back a channel on which nothing is outstanding. Any other is dropped, and so closed.
     pub fn reuse(&self, channel: Channel) {
         self.idle.lock().push(channel);
+    }
+
+    /// Wraps a received message. Its channel stays open until it is acknowledged or dropped.
+    pub fn delivery(self: &Arc<Self>, channel: &Channel, received: Received) -> Delivery {
+        let (link, channel) = (self.clone(), channel.clone());
+        let acknowledge = async move {
+            let sent = channel.basic_ack(received.delivery_tag, BasicAckOptions::default());
+            Ok(sent.await?)
+        };
+        Delivery {
+            body: received.data,
+            remove: async move { link.ask(acknowledge).await }.boxed(),
+        }
     }
 
     fn idle_channel(&self) -> Option<Channel> {

@@ -1,9 +1,10 @@
 //! Queues on a RabbitMQ broker, which does the waiting itself: a message expires from the queue
 //! of its delay into the queue of due messages.
 
+mod consume;
 mod link;
 mod publish;
-mod read;
+mod review;
 mod topology;
 
 use std::collections::BTreeSet;
@@ -14,7 +15,9 @@ use anyhow::Result;
 use super::{Deliveries, Message};
 use crate::endpoint::Endpoint;
 use crate::retry::queue::Queue;
+use consume::Subscription;
 use link::Link;
+use review::Review;
 use topology::Topology;
 
 /// A broker that is short of memory or disk stops listening to connections that publish. Reading
@@ -39,11 +42,11 @@ impl RabbitMq {
     }
 
     pub async fn due(&self) -> Result<Deliveries> {
-        self.reader.ask(read::due(&self.reader)).await
+        Ok(Subscription::open(&self.reader).await?.deliveries())
     }
 
     pub async fn dead(&self) -> Result<Deliveries> {
-        self.reader.ask(read::dead(&self.reader)).await
+        Ok(Review::open(&self.reader).await?.deliveries())
     }
 
     /// Also brings the queue back if it was deleted.
