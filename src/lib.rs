@@ -1,7 +1,16 @@
+//! cachetail follows a MySQL or MariaDB binlog and keeps a Redis cache true to it.
+//!
+//! Changes flow from [`source`] through [`rules`] and [`pipeline`] to [`cache`], and what fails
+//! there goes to [`retry`]. `docs/architecture.md` has the whole picture.
+
 pub mod backoff;
 pub mod cache;
+pub mod cli;
+pub mod config;
 pub mod endpoint;
 pub mod observe;
 pub mod operation;
+pub mod pipeline;
+pub mod retry;
 pub mod rules;
 pub mod source;
