@@ -52,6 +52,13 @@ impl Health {
         }
     }
 
+    /// Forgets every trouble. Parts that still have one report it again.
+    pub fn reset(&self) {
+        let mut report = self.0.lock();
+        report.problems.clear();
+        report.warnings.clear();
+    }
+
     pub fn set_role(&self, role: Role) {
         self.0.lock().role = role;
         super::metrics::leader().set(u8::from(role == Role::Leader));

@@ -83,6 +83,28 @@ impl fmt::Debug for Keys {
     }
 }
 
+/// A key on one line of a terminal: control characters and stray bytes are escaped.
+pub struct Printed<'a>(pub &'a [u8]);
+
+impl fmt::Display for Printed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for c in chunk.valid().chars() {
+                match c.is_control() || c == '\\' {
+                    true => write!(
+                        f,
+                        "{}",
+                        c.encode_utf8(&mut [0; 4]).as_bytes().escape_ascii()
+                    )?,
+                    false => write!(f, "{c}")?,
+                }
+            }
+            write!(f, "{}", chunk.invalid().escape_ascii())?;
+        }
+        Ok(())
+    }
+}
+
 /// A key in JSON: a string if it is UTF-8, else `{"base64": "..."}`.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]

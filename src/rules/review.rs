@@ -61,12 +61,7 @@ pub fn review(rules: &Rules, catalog: &Catalog, tables: &[TableName]) -> Vec<Fin
             note(rule, Severity::Fault, fault);
         }
         for target in rule.targets.iter().filter(|t| !t.is_sweepable(rule)) {
-            let message = format!(
-                "{target} has no literal text, so it cannot be swept after a TRUNCATE or a gap in \
-                 the log; give the keys a prefix, or set exclusive = true if every key of that \
-                 shape in its Redis database is this rule's"
-            );
-            note(rule, Severity::Warning, message);
+            note(rule, Severity::Warning, target.why_unsweepable());
         }
     }
     for (parent, layout) in existing() {

@@ -46,6 +46,14 @@ impl Target {
                 .is_some_and(Template::has_literal_text)
     }
 
+    pub fn why_unsweepable(&self) -> String {
+        format!(
+            "{self} has no literal text, so it cannot be swept after a TRUNCATE or a gap in the \
+             log; give the keys a prefix, or set exclusive = true if every key of that shape in \
+             its Redis database is this rule's"
+        )
+    }
+
     pub(super) fn shape(&self, layout: &Layout, rule: &Rule) -> Option<Arc<Shape>> {
         let mut templates = self.templates();
         let key = templates.next().filter(|_| self.is_sweepable(rule))?;

@@ -65,9 +65,8 @@ impl Reader {
         }
     }
 
-    pub fn with_server_id(mut self, server_id: Option<u32>) -> Self {
+    pub fn use_server_id(&mut self, server_id: Option<u32>) {
         self.server_id = server_id.unwrap_or(self.server_id);
-        self
     }
 
     /// The end of the last whole transaction.

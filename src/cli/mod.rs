@@ -1,0 +1,99 @@
+//! The command line, with a file for each command.
+
+mod check;
+mod dlq;
+mod run;
+mod sweep;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use crate::cache::Cache;
+use crate::config::{Config, Invalid};
+use crate::observe::Health;
+use crate::rules::{Rule, suggest};
+
+/// Follows a MySQL or MariaDB binlog and keeps a Redis cache true to it.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// The config file, in TOML or YAML
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "FILE",
+        default_value = "cachetail.toml"
+    )]
+    config: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Run,
+    /// Check the config file, and the servers and tables that it names
+    Check(check::Options),
+    /// Remove every key that a rule could have produced
+    Sweep(sweep::Options),
+    /// List, replay or purge dead letters
+    #[command(subcommand)]
+    Dlq(dlq::Command),
+}
+
+/// A command line that parses but makes no sense.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// Exits with 0 for success, 1 for a failure, and 2 for bad usage or a bad file.
+pub async fn main() -> ExitCode {
+    let Err(error) = execute(Arguments::parse()).await else {
+        return ExitCode::SUCCESS;
+    };
+    match error.downcast_ref::<std::io::Error>() {
+        // The reader of our output has seen enough.
+        Some(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        _ if tracing::dispatcher::has_been_set() => tracing::error!("{error:#}"),
+        _ => eprintln!("error: {error:#}"),
+    }
+    ExitCode::from(if error.is::<Invalid>() || error.is::<Usage>() {
+        2
+    } else {
+        1
+    })
+}
+
+async fn execute(arguments: Arguments) -> Result<()> {
+    let config = Config::load(&arguments.config)?;
+    match arguments.command {
+        Command::Run => run::run(config).await,
+        Command::Check(options) => check::run(&config, options).await,
+        Command::Sweep(options) => sweep::run(&config, options).await,
+        Command::Dlq(command) => dlq::run(&config, command).await,
+    }
+}
+
+fn find_rule<'a>(config: &'a Config, name: &str) -> Result<&'a Arc<Rule>, Usage> {
+    config.rules.get(name).ok_or_else(|| {
+        let hint = suggest(name, config.rules.iter().map(|rule| &*rule.name));
+        Usage(format!(
+            "{} has no rule {name:?}{hint}",
+            config.path.display()
+        ))
+    })
+}
+
+async fn connect_redis(config: &Config) -> Result<Arc<Cache>> {
+    let cache = Cache::new(&config.redis);
+    cache.check().await.context("redis")?;
+    let watched = cache.clone();
+    tokio::spawn(async move { watched.watch(&Health::default()).await });
+    Ok(cache)
+}

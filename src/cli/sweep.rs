@@ -1,0 +1,110 @@
+//! `cachetail sweep RULE`
+
+use std::cell::RefCell;
+use std::io::{Write, stdout};
+
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{connect_redis, find_rule};
+use crate::cache::Found;
+use crate::config::Config;
+use crate::operation::{Action, Failure, Operation, Printed};
+use crate::source::{Catalog, Position, Server};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The rule's name
+    rule: String,
+    /// Print the keys, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Default)]
+struct Tally {
+    found: usize,
+    failures: Vec<Failure>,
+    unprinted: Option<std::io::Error>,
+}
+
+pub async fn run(config: &Config, options: Options) -> Result<()> {
+    let rule = find_rule(config, &options.rule)?;
+    if let Some(target) = rule
+        .targets
+        .iter()
+        .find(|target| !target.is_sweepable(rule))
+    {
+        bail!("rule {:?}: {}", rule.name, target.why_unsweepable());
+    }
+    let mut catalog = Catalog::default();
+    let read = async {
+        let mut server = Server::connect(&config.mysql.endpoint).await?;
+        catalog
+            .complete(&mut server, &rule.tables, Position::new_era())
+            .await
+    };
+    read.await
+        .with_context(|| format!("mysql {}", config.mysql.endpoint))?;
+    let sweeps = rule.sweeps(&catalog);
+    ensure!(
+        !sweeps.is_empty(),
+        "rule {:?} matches no table, so the shape of its keys is unknown",
+        rule.name
+    );
+
+    let cache = connect_redis(config).await?;
+    let style =
+        ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} keys, {msg} found")?;
+    let progress = ProgressBar::new(cache.size(rule.redis_db).await?).with_style(style);
+    let tally = RefCell::new(Tally::default());
+    let handle = async |Found { deletes, scanned }| {
+        if options.dry_run {
+            let printed = progress.suspend(|| deletes.iter().try_for_each(print));
+            tally.borrow_mut().unprinted = printed.err();
+        } else {
+            let failures = cache.apply(&deletes).await;
+            tally.borrow_mut().failures.extend(failures);
+        }
+        tally.borrow_mut().found += deletes.iter().map(|d| d.keys().len()).sum::<usize>();
+        progress.set_message(tally.borrow().found.to_string());
+        progress.inc(scanned);
+    };
+    cache
+        .scan(sweeps, handle)
+        .await
+        .context("the sweep is incomplete; run it again")?;
+    progress.finish_and_clear();
+
+    let Tally {
+        found,
+        failures,
+        unprinted,
+    } = tally.take();
+    unprinted.map_or(Ok(()), Err)?;
+    if let Some(first) = failures.first() {
+        let failed: usize = failures.iter().map(|f| f.operation.keys().len()).sum();
+        bail!("{failed} of {found} keys were not removed: {}", first.error);
+    }
+    eprintln!(
+        "{} {found} keys",
+        if options.dry_run {
+            "would remove"
+        } else {
+            "removed"
+        }
+    );
+    Ok(())
+}
+
+fn print(delete: &Operation) -> std::io::Result<()> {
+    let mut out = std::io::BufWriter::new(stdout().lock());
+    for (index, key) in delete.keys().iter().enumerate() {
+        write!(out, "{}", Printed(key))?;
+        if let Action::DeleteFields { fields, .. } = &delete.action {
+            write!(out, " {}", Printed(fields.get(index)))?;
+        }
+        writeln!(out)?;
+    }
+    out.flush()
+}

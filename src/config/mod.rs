@@ -1,0 +1,224 @@
+//! From a file to checked settings.
+
+mod file;
+mod rule;
+mod server;
+mod values;
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::observe::logs;
+use crate::rules::Rules;
+use crate::{cache, retry, source};
+use values::{Span, choice};
+
+const MOST_RULES: usize = 10_000;
+const MOST_DELAYS: usize = 32;
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub path: PathBuf,
+    pub name: String,
+    pub state_dir: PathBuf,
+    pub mysql: Arc<source::Settings>,
+    pub redis: cache::Settings,
+    pub retry: retry::Settings,
+    pub listen: SocketAddr,
+    pub log: logs::Settings,
+    pub rules: Arc<Rules>,
+}
+
+/// All that is wrong with a file.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", problems.iter().map(|p| format!("{}: {p}", path.display())).collect::<Vec<_>>().join("\n"))]
+pub struct Invalid {
+    pub path: PathBuf,
+    pub problems: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    name: Option<String>,
+    state_dir: Option<PathBuf>,
+    mysql: server::MySql,
+    redis: server::Redis,
+    rabbitmq: Option<server::RabbitMq>,
+    #[serde(default)]
+    retry: Retry,
+    #[serde(default)]
+    double_delete: DoubleDelete,
+    #[serde(default)]
+    sweep: Sweep,
+    #[serde(default)]
+    http: Http,
+    #[serde(default)]
+    log: Log,
+    /// Each is read by itself, so that an error can name its rule.
+    #[serde(default)]
+    rules: Vec<config::Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Retry {
+    delays: Option<Vec<Span>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DoubleDelete {
+    enabled: Option<bool>,
+    delay: Option<Span>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sweep {
+    keys_per_second: Option<std::num::NonZeroU32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Http {
+    listen: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Log {
+    #[serde(deserialize_with = "choice")]
+    format: logs::Format,
+    #[serde(deserialize_with = "choice")]
+    level: logs::Verbosity,
+}
+
+/// Gathers problems, so that all are reported at once.
+#[derive(Default)]
+struct Problems(Vec<String>);
+
+impl Problems {
+    fn check<T>(&mut self, result: Result<T, String>) -> Option<T> {
+        result.map_err(|problem| self.0.push(problem)).ok()
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, Invalid> {
+        let mut problems = Problems::default();
+        let written = problems.check(file::read(path).and_then(file::typed::<Written>));
+        match written.and_then(|written| written.resolve(path, &mut problems)) {
+            Some(config) if problems.0.is_empty() => Ok(config),
+            _ => Err(Invalid {
+                path: path.into(),
+                problems: problems.0,
+            }),
+        }
+    }
+}
+
+impl Written {
+    fn resolve(self, path: &Path, problems: &mut Problems) -> Option<Config> {
+        let folder = path.parent().unwrap_or(path);
+        let name = problems.check(name(self.name));
+        let mysql = problems.check(self.mysql.resolve(folder));
+        let sweep_rate = self.sweep.keys_per_second.map_or(500_000, u32::from);
+        let redis = problems.check(self.redis.resolve(folder, sweep_rate));
+        let rabbitmq = problems.check(self.rabbitmq.map(|r| r.resolve(folder)).transpose());
+        let delays = problems.check(self.retry.delays());
+        let listen = problems.check(self.http.address());
+
+        let defaults = rule::Defaults {
+            double_delete: self.double_delete.enabled.unwrap_or(true),
+            delay: self
+                .double_delete
+                .delay
+                .map_or(Duration::from_secs(1), |span| span.0),
+            redis_db: redis.as_ref().map_or(0, |redis| redis.db),
+            cluster: redis.as_ref().is_some_and(cache::Settings::is_cluster),
+        };
+        let rules = rules(self.rules, &defaults, problems);
+        let name = name?;
+        Some(Config {
+            path: path.into(),
+            state_dir: folder.join(self.state_dir.unwrap_or("cachetail-state".into())),
+            mysql: mysql?.into(),
+            redis: redis?,
+            retry: retry::Settings {
+                delays: delays?,
+                rabbitmq: rabbitmq?,
+            },
+            listen: listen?,
+            log: logs::Settings {
+                format: self.log.format,
+                level: self.log.level,
+            },
+            rules: rules.into(),
+            name,
+        })
+    }
+}
+
+fn name(name: Option<String>) -> Result<String, String> {
+    let name = name.map_or("default".into(), |name| name.trim().to_owned());
+    let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    match (1..=64).contains(&name.len()) && name.chars().all(plain) {
+        true => Ok(name),
+        false => Err("name: use 1 to 64 letters, digits, hyphens and underscores".into()),
+    }
+}
+
+fn rules(written: Vec<config::Value>, defaults: &rule::Defaults, problems: &mut Problems) -> Rules {
+    if !(1..=MOST_RULES).contains(&written.len()) {
+        problems.0.push(format!(
+            "rules: give 1 to {MOST_RULES}, each as [[rules]] with table and keys"
+        ));
+        return Rules::default();
+    }
+    let mut names = HashSet::new();
+    let rules = written
+        .into_iter()
+        .enumerate()
+        .filter_map(|(index, value)| {
+            let rule = problems.check(rule::resolve(value, index, defaults))?;
+            if !names.insert(rule.name.clone()) {
+                problems.0.push(format!(
+                    "rule {:?}: two rules have this name; give each its own with name = \"...\"",
+                    rule.name
+                ));
+            }
+            Some(rule)
+        });
+    Rules::new(rules.collect())
+}
+
+impl Retry {
+    fn delays(self) -> Result<Vec<Duration>, String> {
+        let Some(delays) = self.delays else {
+            return Ok([1, 5, 30, 120, 600].map(Duration::from_secs).into());
+        };
+        match delays.len() <= MOST_DELAYS {
+            true => Ok(delays.into_iter().map(|span| span.0).collect()),
+            false => Err(format!("retry.delays: give at most {MOST_DELAYS}")),
+        }
+    }
+}
+
+impl Http {
+    fn address(self) -> Result<SocketAddr, String> {
+        let text = self.listen.unwrap_or("127.0.0.1:9464".into());
+        let address = text.trim().replace("localhost", "127.0.0.1").parse();
+        address.map_err(|_| {
+            format!("http.listen: {text:?} is no address and port, such as \"127.0.0.1:9464\"")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,225 @@
+//! One entry of `[[rules]]`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use md5::{Digest, Md5};
+use serde::Deserialize;
+
+use super::file::typed;
+use super::values::{OneOrMany, Span, choice, list, optional_choice};
+use crate::rules::{Condition, Encoding, Rule, Target, Template, Test};
+
+/// What the rest of the file decides for every rule.
+pub struct Defaults {
+    pub double_delete: bool,
+    pub delay: Duration,
+    pub redis_db: u32,
+    pub cluster: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with table and keys")]
+struct Written {
+    #[serde(rename = "name")]
+    _name: Option<String>,
+    table: OneOrMany,
+    #[serde(default, deserialize_with = "choice")]
+    action: Action,
+    keys: Option<OneOrMany>,
+    patterns: Option<OneOrMany>,
+    hash_field: Option<String>,
+    watch_columns: Option<OneOrMany>,
+    #[serde(default, rename = "where")]
+    conditions: BTreeMap<String, WrittenTest>,
+    double_delete: Option<DoubleDelete>,
+    redis_db: Option<u32>,
+    #[serde(default, deserialize_with = "choice")]
+    key_encoding: Encoding,
+    #[serde(default, deserialize_with = "optional_choice")]
+    field_encoding: Option<Encoding>,
+    #[serde(default)]
+    exclusive: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    #[default]
+    Delete,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a delay such as \"3s\", or false")]
+enum DoubleDelete {
+    Switch(bool),
+    Delay(Span),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "expected a value, a list of values, { not = value } or { null = true }")]
+enum WrittenTest {
+    Is(Scalars),
+    Not { not: Scalars },
+    Null { null: bool },
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Scalars {
+    One(Scalar),
+    Many(Vec<Scalar>),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Scalar {
+    Switch(bool),
+    Number(serde_json::Number),
+    Text(String),
+}
+
+pub fn resolve(value: config::Value, index: usize, defaults: &Defaults) -> Result<Rule, String> {
+    let tree: serde_json::Value = typed(value.clone())?;
+    let text = |value: &serde_json::Value| {
+        value
+            .as_str()
+            .map_or(value.to_string(), |s| s.trim().into())
+    };
+    let name = match tree.get("name").or(tree.get("table")) {
+        Some(serde_json::Value::Array(tables)) => Vec::from_iter(tables.iter().map(text)).join(","),
+        Some(name) => text(name),
+        None => format!("number {}", index + 1),
+    };
+    let fingerprint = hex::encode(Md5::digest(tree.to_string()));
+    let rule =
+        typed::<Written>(value).and_then(|written| written.resolve(&name, fingerprint, defaults));
+    rule.map_err(|problem| format!("rule {name:?}: {problem}"))
+}
+
+impl Written {
+    fn resolve(
+        mut self,
+        name: &str,
+        fingerprint: String,
+        defaults: &Defaults,
+    ) -> Result<Rule, String> {
+        let Action::Delete = self.action;
+        let redis_db = self.redis_db.unwrap_or(defaults.redis_db);
+        if defaults.cluster && redis_db != 0 {
+            return Err("redis_db: Redis Cluster has only database 0; remove this setting".into());
+        }
+        let targets = self.targets()?;
+        let tables = Vec::from(self.table).into_iter().map(|table| table.parse());
+        let tables: Vec<_> = tables
+            .collect::<Result<_, _>>()
+            .map_err(|why| format!("table: {why}"))?;
+        if tables.is_empty() {
+            return Err("table: the list is empty; name at least one".into());
+        }
+        let conditions = self.conditions.into_iter().map(|(column, test)| Condition {
+            column: column.trim().into(),
+            test: test.into(),
+        });
+        let trimmed = |names| {
+            Vec::from(names)
+                .iter()
+                .map(|n: &String| n.trim().into())
+                .collect()
+        };
+        Ok(Rule {
+            name: name.into(),
+            fingerprint,
+            tables,
+            targets,
+            watch_columns: self.watch_columns.map(trimmed),
+            conditions: conditions.collect(),
+            redis_db,
+            double_delete: match self
+                .double_delete
+                .unwrap_or(DoubleDelete::Switch(defaults.double_delete))
+            {
+                DoubleDelete::Switch(on) => on.then_some(defaults.delay),
+                DoubleDelete::Delay(span) => Some(span.0),
+            },
+            exclusive: self.exclusive,
+        })
+    }
+
+    fn targets(&mut self) -> Result<Vec<Target>, String> {
+        let about = |setting: &str, text: &str, why: &str| format!("{setting} {text:?}: {why}");
+        let encoding = self.field_encoding.unwrap_or(self.key_encoding);
+        let field = self.hash_field.as_ref().map(|text| {
+            Template::key(text, encoding).map_err(|why| about("hash_field", text, &why))
+        });
+        let field = field.transpose()?;
+        let mut targets = Vec::new();
+        for text in list(self.keys.take()) {
+            if text.trim() != text {
+                return Err(about(
+                    "key",
+                    &text,
+                    "starts or ends with a space; remove it",
+                ));
+            }
+            if text.ends_with('*') {
+                return Err(about(
+                    "key",
+                    &text,
+                    "a key has no wildcards; list it under patterns",
+                ));
+            }
+            let key =
+                Template::key(&text, self.key_encoding).map_err(|why| about("key", &text, &why))?;
+            targets.push(match field.clone() {
+                Some(field) => Target::Field { key, field },
+                None => Target::Key(key),
+            });
+        }
+        for text in list(self.patterns.take()) {
+            let wrong = |why: &str| about("pattern", &text, why);
+            let pattern = Template::pattern(&text, self.key_encoding).map_err(|why| wrong(&why))?;
+            if field.is_some() {
+                return Err(wrong(
+                    "would remove whole hashes; give it a rule without hash_field",
+                ));
+            }
+            if !pattern.has_literal_text() && !self.exclusive {
+                return Err(wrong(
+                    "has no literal text; give the keys a prefix, or set exclusive = true if \
+                     every key that it can match is this rule's",
+                ));
+            }
+            targets.push(Target::Pattern(pattern));
+        }
+        match targets.is_empty() {
+            true => Err("names no keys; add keys = [\"product:{id}\"], or patterns".into()),
+            false => Ok(targets),
+        }
+    }
+}
+
+impl From<WrittenTest> for Test {
+    fn from(test: WrittenTest) -> Self {
+        match test {
+            WrittenTest::Is(values) => Self::OneOf(values.into()),
+            WrittenTest::Not { not } => Self::NoneOf(not.into()),
+            WrittenTest::Null { null } => Self::Null(null),
+        }
+    }
+}
+
+impl From<Scalars> for Vec<String> {
+    fn from(values: Scalars) -> Self {
+        let text = |value| match value {
+            Scalar::Switch(on) => u8::from(on).to_string(),
+            Scalar::Number(number) => number.to_string(),
+            Scalar::Text(text) => text,
+        };
+        match values {
+            Scalars::One(value) => vec![text(value)],
+            Scalars::Many(values) => values.into_iter().map(text).collect(),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The daemon: it moves operations from the log to Redis, and the position behind them.
+
+mod delay;
+mod executor;
+mod failures;
+mod follower;
+mod leadership;
+mod ledger;
+mod replay;
+mod rollback;
+mod start;
+mod state;
+mod store;
+mod sweeper;
+mod term;
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub use start::{Survey, survey};
+
+use crate::cache::{self, Cache, Lease};
+use crate::config::Config;
+use crate::observe::{Health, Role, http};
+use crate::operation::Failure;
+use crate::retry::{Ladder, Letter};
+use state::RedisHistory;
+use store::Store;
+use term::Term;
+
+/// What lasts for as long as the process, whether it leads or stands by.
+struct Daemon {
+    config: Config,
+    health: Health,
+    store: Store,
+    cache: Arc<Cache>,
+    lease: Lease,
+    ladder: Ladder,
+    history: Mutex<RedisHistory>,
+    stop: CancellationToken,
+}
+
+/// Runs the daemon until `stop`, or until it meets something that only an operator can mend.
+pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
+    let (store, saved) = Store::open(&config.state_dir, &config.name)?;
+    let health = Health::default();
+    http::serve(config.listen, health.clone()).await?;
+    let cache = Cache::new(&config.redis);
+    if let Err(cache::Error::Unfit(why)) = cache.check().await {
+        bail!("redis: {why}");
+    }
+    let daemon = Arc::new(Daemon {
+        ladder: Ladder::open(
+            &config.retry,
+            &config.name,
+            &config.state_dir,
+            health.clone(),
+        )
+        .await?,
+        lease: Lease::new(cache.clone(), &config.name, store.id()),
+        history: Mutex::new(
+            saved
+                .as_ref()
+                .map(|s| s.progress.history.clone())
+                .unwrap_or_default(),
+        ),
+        config,
+        health,
+        store,
+        cache,
+        stop,
+    });
+    let mut background = JoinSet::new();
+    background.spawn(daemon.clone().watch_redis());
+    background.spawn(daemon.clone().retry());
+
+    let terms = async {
+        let Some(saved) = daemon
+            .stop
+            .run_until_cancelled(start::prepare(&daemon, saved))
+            .await
+        else {
+            return Ok(());
+        };
+        let mut saved = saved?;
+        while let Some(elected) = daemon
+            .stop
+            .run_until_cancelled(leadership::elect(&daemon, saved))
+            .await
+        {
+            saved = Term::serve(&daemon, elected?).await?;
+        }
+        Ok(())
+    };
+    let result = terms.await;
+    daemon.health.set_role(Role::Stopping);
+    result
+}
+
+impl Daemon {
+    async fn watch_redis(self: Arc<Self>) {
+        self.cache.watch(&self.health).await;
+    }
+
+    /// Retries are safe forms, so a standby works them off too.
+    async fn retry(self: Arc<Self>) {
+        self.ladder.run(|letter| self.attempt(letter)).await;
+    }
+
+    async fn attempt(&self, letter: Arc<Letter>) -> Vec<Failure> {
+        let failures = self.cache.apply(&letter.operations).await;
+        let failed: usize = failures.iter().map(|f| f.operation.keys().len()).sum();
+        if letter.refused && failed < letter.key_count() {
+            self.history.lock().note_repair();
+        }
+        failures
+    }
+}

@@ -1,0 +1,131 @@
+//! Reads a stretch of the log again, beside the live stream. If the log no longer has it, every
+//! rule is swept instead.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::sleep_until;
+use tracing::{info, warn};
+
+use super::executor::Batch;
+use super::follower::Follower;
+use super::ledger::Hold;
+use super::term::Term;
+use crate::backoff::Backoff;
+use crate::observe::metrics;
+use crate::source::{Error, Position};
+
+pub(super) struct Replays {
+    cause: &'static str,
+    /// Requests that arrive during a replay are merged into the next.
+    pending: Mutex<Option<Stretch>>,
+    arrived: Notify,
+}
+
+struct Stretch {
+    from: Hold,
+    to: Position,
+    /// If given, the replay waits this long after `to` is readable, and then makes one pass.
+    delay: Option<Duration>,
+}
+
+impl Replays {
+    pub fn new(cause: &'static str) -> Self {
+        Self {
+            cause,
+            pending: Mutex::default(),
+            arrived: Notify::new(),
+        }
+    }
+
+    pub fn request(&self, from: Hold, to: &Position, delay: Option<Duration>) {
+        let mut pending = self.pending.lock();
+        let mut stretch = Stretch {
+            from,
+            to: to.clone(),
+            delay,
+        };
+        if let Some(earlier) = pending.take() {
+            stretch.from = stretch.from.earlier(earlier.from);
+            stretch.delay = stretch.delay.max(earlier.delay);
+            if earlier.to.covers(to) {
+                stretch.to = earlier.to;
+            }
+        }
+        *pending = Some(stretch);
+        self.arrived.notify_one();
+    }
+
+    pub async fn run(&self, term: &Arc<Term>) {
+        let part = format!("replay ({})", self.cause);
+        loop {
+            self.arrived.notified().await;
+            let Some(stretch) = self.pending.lock().take() else {
+                continue;
+            };
+            if let Some(delay) = stretch.delay {
+                sleep_until(term.visibility.wait(&stretch.to).await + delay).await;
+            }
+            info!(
+                cause = self.cause,
+                "replaying from {} to {}", stretch.from.position, stretch.to
+            );
+            let mut follower = Follower::new(term, &stretch.from);
+            let mut backoff = Backoff::default();
+            while let Err(error) = stretch.replay(term, &mut follower).await {
+                if let Error::Gap(why) = error {
+                    warn!("the log cannot be replayed: {why}; sweeping every rule");
+                    stretch.sweep(term, follower).await;
+                    break;
+                }
+                term.daemon.health.warning(&part, error);
+                backoff.wait().await;
+            }
+            term.daemon.health.clear(&part);
+            metrics::replays(self.cause).increment(1);
+        }
+    }
+}
+
+impl Stretch {
+    async fn replay(&self, term: &Arc<Term>, follower: &mut Follower) -> Result<(), Error> {
+        let same_history = || self.from.position.era == term.dispatched.lock().era;
+        if !same_history() || self.from.position.era != self.to.era {
+            return Err(Error::Gap("it does not reach back that far".into()));
+        }
+        follower.connect().await?;
+        while !follower.reader.position().covers(&self.to) {
+            if !same_history() {
+                return Err(Error::Gap("its history has changed".into()));
+            }
+            follower.reader.wait().await?;
+            let read = follower.read().await;
+            self.send(term, follower.take(|| self.from.clone())).await;
+            read?;
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    /// Sweeps by the layouts of then and by those of now.
+    async fn sweep(&self, term: &Arc<Term>, then: Follower) {
+        for mut follower in [then, Follower::new(term, &term.ledger.hold())] {
+            follower.sweep_all();
+            let batch = follower.take(|| self.from.clone());
+            let reach = self.to.clone();
+            self.send(term, batch.map(|batch| Batch { reach, ..batch }))
+                .await;
+        }
+    }
+
+    async fn send(&self, term: &Arc<Term>, batch: Option<Batch>) {
+        let Some(mut batch) = batch else { return };
+        batch.committed = None;
+        match self.delay {
+            Some(_) => term.submit(batch).await,
+            None => term.dispatch(batch).await,
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Notices when a primary has missed work or lost it: an outage, a failover to a replica that
+//! was behind, a restart from a snapshot. Its marker then says where to replay from.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::state::{self, Marker};
+use super::term::Term;
+use crate::cache::{Error, MarkerKey};
+
+const CHECK_EVERY: Duration = Duration::from_millis(250);
+
+/// What was last known of each primary, by its marker's key.
+#[derive(Default)]
+pub(super) struct Markers(HashMap<String, Seen>);
+
+#[derive(Clone)]
+struct Seen {
+    generation: u64,
+    /// The marker's value in Redis.
+    stored: Option<String>,
+    /// How far the primary has been brought. It is ahead of `stored` if Redis refuses the marker.
+    reached: Marker,
+}
+
+impl Markers {
+    pub async fn keep(&mut self, term: &Term) {
+        loop {
+            self.check(term).await;
+            tokio::time::sleep(CHECK_EVERY).await;
+        }
+    }
+
+    pub async fn check(&mut self, term: &Term) {
+        let keys = term.daemon.cache.markers(&term.daemon.config.name);
+        let checks = keys
+            .iter()
+            .map(|key| check(term, key, self.0.get(&key.key)));
+        for (key, seen) in keys.iter().zip(join_all(checks).await) {
+            // A primary that does not answer is reported by the cache, and judged when it is back.
+            self.0.extend(seen.ok().map(|seen| (key.key.clone(), seen)));
+        }
+        self.0
+            .retain(|known, _| keys.iter().any(|key| key.key == *known));
+    }
+}
+
+fn current(term: &Term) -> Marker {
+    Marker {
+        position: term.ledger.settled().position.clone(),
+        repairs: term.daemon.history.lock().repairs,
+    }
+}
+
+async fn check(term: &Term, key: &MarkerKey, seen: Option<&Seen>) -> Result<Seen, Error> {
+    // In this order: if the generation is still the same afterwards, no work behind the new
+    // marker has been lost on the way.
+    let (generation, mut reached) = (key.generation(), current(term));
+    let mut stored = key.read().await?;
+    if seen.is_none_or(|seen| (seen.generation, &seen.stored) != (generation, &stored)) {
+        judge(term, key, seen, stored.as_deref()).await?;
+        reached = current(term);
+    }
+    let text = state::encode(&reached).ok();
+    if key.generation() != generation {
+        return Err(Error::Away("the connection was lost".into()));
+    }
+    if let Some(value) = text.as_deref().filter(|_| text != stored) {
+        match key.write(value).await {
+            Ok(()) => stored = text,
+            Err(Error::Refused(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Seen {
+        generation,
+        stored,
+        reached,
+    })
+}
+
+/// Asks for whatever repair a primary needs after its connection or its marker has changed.
+async fn judge(
+    term: &Term,
+    key: &MarkerKey,
+    seen: Option<&Seen>,
+    stored: Option<&str>,
+) -> Result<(), Error> {
+    let about = key.about().await?;
+    let mut history = term.daemon.history.lock();
+    let known = history
+        .run_ids
+        .insert(key.key.clone(), about.run_id.clone());
+    let restarted = known.is_some_and(|run_id| run_id != about.run_id);
+    let dispatched = term.dispatched.lock().clone();
+    let from = match (seen, stored) {
+        // The marker was evicted, and nothing else has happened.
+        (Some(seen), None) if !restarted && seen.generation == key.generation() => None,
+        // The same server, which missed what was sent while it was away.
+        (Some(seen), _) if !restarted && (stored.is_none() || stored == seen.stored.as_deref()) => {
+            Some(seen.reached.position.clone())
+        }
+        (_, Some(text)) => Some(match state::decode::<Marker>(text) {
+            Ok(marker) if marker.repairs >= history.repairs => marker.position,
+            _ => dispatched.lost(),
+        }),
+        (_, None) => (restarted && !about.fresh).then(|| dispatched.lost()),
+    };
+    if let Some(from) = from.filter(|from| !from.covers(&dispatched) || from.is_lost()) {
+        term.repairs
+            .request(term.ledger.rewind(&from), &dispatched, None);
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! Start-up: waits for MySQL, and makes sure that it and the rules can work together.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use tracing::info;
+
+use super::Daemon;
+use super::state::{Checkpoint, Progress, Saved};
+use crate::backoff::Backoff;
+use crate::config::{Config, Invalid};
+use crate::rules::{self, Finding, Severity};
+use crate::source::{Catalog, Error, Position, Reader, Server};
+
+/// The source as it is now.
+pub struct Survey {
+    pub end: Position,
+    pub catalog: Arc<Catalog>,
+    /// What keeps the server from being followed.
+    pub faults: Vec<String>,
+    pub findings: Vec<Finding>,
+}
+
+/// Looks at the source's settings and tables, and tries its log. It changes nothing.
+pub async fn survey(config: &Config) -> Result<Survey, Error> {
+    let mut server = Server::connect(&config.mysql.endpoint).await?;
+    let patterns = config.rules.tables();
+    let tables = Catalog::list(&mut server).await?;
+    let mapped = tables
+        .iter()
+        .filter(|name| patterns.iter().any(|p| p.matches(name)));
+    let mut faults = server.faults(&mapped.collect::<Vec<_>>()).await?;
+    if server.variable("log_bin") != "ON" {
+        return Err(Error::Unfit(faults.join("; and ")));
+    }
+    let end = server.log_end(Position::new_era()).await?;
+    let mut catalog = Catalog::default();
+    catalog.complete(&mut server, &patterns, end.era).await?;
+    let catalog = Arc::new(catalog);
+    if faults.is_empty() {
+        let mut reader = Reader::new(config.mysql.clone(), patterns, end.clone(), catalog.clone());
+        match async { reader.connect().await.and(reader.wait().await) }.await {
+            Err(Error::Unfit(fault)) => faults.push(fault),
+            result => result?,
+        }
+    }
+    let findings = rules::review(&config.rules, &catalog, &tables);
+    Ok(Survey {
+        end,
+        catalog,
+        faults,
+        findings,
+    })
+}
+
+/// Returns the state to start with, saved.
+pub(super) async fn prepare(daemon: &Daemon, saved: Option<Saved>) -> Result<Saved> {
+    let Daemon { config, health, .. } = daemon;
+    let mut backoff = Backoff::default();
+    let survey = loop {
+        match survey(config).await {
+            Ok(survey) if survey.faults.is_empty() => break survey,
+            Ok(survey) => bail!(
+                "mysql {}: {}",
+                config.mysql.endpoint,
+                survey.faults.join("; and ")
+            ),
+            Err(Error::Unfit(why)) => bail!("mysql {}: {why}", config.mysql.endpoint),
+            Err(error) => health.problem("mysql", format!("{}: {error}", config.mysql.endpoint)),
+        }
+        backoff.wait().await;
+    };
+    health.clear("mysql");
+
+    // A rule that once fitted has lost its column to a migration, and must not stop the others.
+    // A new one that does not fit is a mistake.
+    let accepted = saved.as_ref().map(|saved| &saved.accepted);
+    let is_new = |name: &str| {
+        let known = config.rules.get(name).zip(accepted);
+        !known.is_some_and(|(rule, accepted)| accepted.contains(&rule.fingerprint))
+    };
+    let mistakes =
+        (survey.findings.iter()).filter(|f| f.severity == Severity::Fault && is_new(&f.rule));
+    let problems: Vec<_> = mistakes.map(ToString::to_string).collect();
+    if !problems.is_empty() {
+        let path = config.path.clone();
+        return Err(Invalid { path, problems }.into());
+    }
+
+    let mut saved = saved.unwrap_or_else(|| {
+        info!(
+            "no saved position: starting at the end of the log, {}",
+            survey.end
+        );
+        let checkpoint = Checkpoint {
+            position: survey.end,
+            layouts: survey.catalog,
+            prepared: Default::default(),
+        };
+        let history = Default::default();
+        Saved {
+            progress: Progress {
+                checkpoint,
+                history,
+            },
+            standby: false,
+            accepted: BTreeSet::new(),
+        }
+    });
+    saved.accepted = config
+        .rules
+        .iter()
+        .map(|rule| rule.fingerprint.clone())
+        .collect();
+    daemon.store.save(&saved).await?;
+    Ok(saved)
+}

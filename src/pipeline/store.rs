@@ -1,0 +1,99 @@
+//! The state folder. Its files carry the daemon's name, so several daemons can share one.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::state::{self, Saved};
+
+pub struct Store {
+    folder: PathBuf,
+    file: PathBuf,
+    id: String,
+    /// Holds the lock. The system releases it however the process ends.
+    _lock: File,
+    /// Keeps writes in order, even one whose caller has been cancelled.
+    turn: std::sync::Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Store {
+    /// Locks the folder for `name`, and reads what was saved in it.
+    pub fn open(folder: &Path, name: &str) -> Result<(Self, Option<Saved>)> {
+        let (lock, id) =
+            lock(folder, name).with_context(|| format!("state_dir {}", folder.display()))?;
+        let file = folder.join(format!("{name}.json"));
+        let saved = match fs::read_to_string(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            text => Some(
+                text.map_err(Into::into)
+                    .and_then(|text| state::decode(&text)),
+            ),
+        };
+        let saved = saved.transpose().with_context(|| {
+            format!(
+                "the state file {} is damaged or too new; restore it, or delete it and run \
+                 `cachetail sweep` for each rule once the daemon is up",
+                file.display()
+            )
+        })?;
+        let store = Self {
+            folder: folder.into(),
+            file,
+            id,
+            _lock: lock,
+            turn: Default::default(),
+        };
+        Ok((store, saved))
+    }
+
+    /// Names this folder, and so this daemon across its restarts.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Replaces the state file. A crash at any moment leaves the old one or the new one, whole.
+    pub async fn save(&self, saved: &Saved) -> Result<()> {
+        let (text, folder, file) = (
+            state::encode(saved)?,
+            self.folder.clone(),
+            self.file.clone(),
+        );
+        let turn = self.turn.clone().lock_owned().await;
+        let write = move || {
+            let _turn = turn;
+            let next = file.with_extension("json.next");
+            let mut out = File::create(&next)?;
+            out.write_all(text.as_bytes())?;
+            out.sync_all()?;
+            fs::rename(next, file)?;
+            File::open(folder)?.sync_all()
+        };
+        let written = tokio::task::spawn_blocking(write).await?;
+        written.with_context(|| format!("cannot write {}", self.file.display()))
+    }
+}
+
+/// The lock file also holds the folder's id.
+fn lock(folder: &Path, name: &str) -> Result<(File, String)> {
+    fs::create_dir_all(folder)?;
+    let path = folder.join(format!("{name}.lock"));
+    let mut file = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => bail!(
+            "another cachetail named {name:?} holds this folder; stop it, or give this one its own state_dir"
+        ),
+        result => result?,
+    }
+    let mut id = String::new();
+    if file.read_to_string(&mut id)? == 0 {
+        id = format!("{:032x}", fastrand::u128(..));
+        file.write_all(id.as_bytes())?;
+    }
+    Ok((file, id))
+}

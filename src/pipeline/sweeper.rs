@@ -1,0 +1,136 @@
+//! Runs sweeps beside the stream. Requests that arrive during a pass are merged into the next.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tracing::debug;
+
+use super::executor::Batch;
+use super::term::Term;
+use crate::backoff::Backoff;
+use crate::observe::metrics;
+use crate::operation::{Action, Operation, Shape};
+
+/// Past this many patterns of one shape, the whole shape is swept.
+const MOST_PATTERNS: usize = 10_000;
+/// The least time between passes, which would else follow each other at once on a small Redis.
+const REST: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(super) struct Sweeper {
+    pending: Mutex<Pending>,
+    arrived: Notify,
+}
+
+/// A rule, its Redis database and one of its shapes.
+type Scope = (Arc<str>, u32, Arc<Shape>);
+
+#[derive(Default)]
+struct Pending {
+    /// The patterns that are asked for, or `None` for the whole shape.
+    sweeps: HashMap<Scope, Option<HashSet<Vec<u8>>>>,
+    /// An empty batch with the earliest hold of them all.
+    origin: Option<Batch>,
+}
+
+impl Sweeper {
+    /// Takes the sweeps out of a batch.
+    pub fn request(&self, batch: &mut Batch) {
+        let is_sweep = |operation: &mut Operation| matches!(operation.action, Action::Sweep { .. });
+        let sweeps: Vec<_> = batch.operations.extract_if(.., is_sweep).collect();
+        if sweeps.is_empty() {
+            return;
+        }
+        let mut pending = self.pending.lock();
+        sweeps.into_iter().for_each(|sweep| pending.add(sweep));
+        let holds = pending.origin.take().map(|origin| origin.hold);
+        pending.origin = Some(Batch {
+            operations: Vec::new(),
+            reach: batch.reach.clone(),
+            hold: holds
+                .into_iter()
+                .fold(batch.hold.clone(), |a, b| a.earlier(b)),
+            committed: None,
+        });
+        self.arrived.notify_one();
+    }
+
+    pub async fn run(&self, term: &Arc<Term>) {
+        let health = &term.daemon.health;
+        let mut backoff = Backoff::default();
+        loop {
+            self.arrived.notified().await;
+            let Some((sweeps, origin)) = self.pending.lock().take() else {
+                continue;
+            };
+            let delete = |operations| {
+                term.submit(Batch {
+                    operations,
+                    ..origin.clone()
+                })
+            };
+            match term
+                .daemon
+                .cache
+                .scan(sweeps.clone(), |found| delete(found.deletes))
+                .await
+            {
+                Ok(()) => {
+                    for rule in HashSet::<_>::from_iter(sweeps.iter().map(|sweep| &*sweep.rule)) {
+                        debug!(rule, "swept");
+                        metrics::sweeps(rule).increment(1);
+                    }
+                    health.clear("sweep");
+                    backoff.reset();
+                }
+                Err(error) => {
+                    health.warning(
+                        "sweep",
+                        format!("it starts over, and holds the position: {error}"),
+                    );
+                    self.request(&mut Batch {
+                        operations: sweeps,
+                        ..origin.clone()
+                    });
+                    backoff.wait().await;
+                }
+            }
+            drop(origin);
+            tokio::time::sleep(REST).await;
+        }
+    }
+}
+
+impl Pending {
+    fn add(&mut self, sweep: Operation) {
+        let Action::Sweep { shape, only } = sweep.action else {
+            return;
+        };
+        let wanted = self.sweeps.entry((sweep.rule, sweep.redis_db, shape));
+        let wanted = wanted.or_insert_with(|| Some(HashSet::new()));
+        match (&mut *wanted, only) {
+            (Some(patterns), Some(more)) => patterns.extend(more.iter().map(<[u8]>::to_vec)),
+            _ => *wanted = None,
+        }
+        wanted.take_if(|patterns| patterns.len() > MOST_PATTERNS);
+    }
+
+    fn take(&mut self) -> Option<(Vec<Operation>, Batch)> {
+        let sweeps = self
+            .sweeps
+            .drain()
+            .map(|((rule, redis_db, shape), patterns)| {
+                let only = patterns.map(|patterns| patterns.into_iter().collect());
+                let action = Action::Sweep { shape, only };
+                Operation {
+                    rule,
+                    redis_db,
+                    action,
+                }
+            });
+        Some((sweeps.collect(), self.origin.take()?))
+    }
+}

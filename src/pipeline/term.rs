@@ -1,0 +1,166 @@
+//! A daemon's time as the leader.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::delay::Delays;
+use super::executor::Executor;
+use super::failures::Failures;
+use super::leadership::Watchdog;
+use super::ledger::Ledger;
+use super::replay::Replays;
+use super::rollback::Markers;
+use super::state::{Progress, Saved};
+use super::sweeper::Sweeper;
+use super::{Daemon, follower};
+use crate::observe::Role;
+use crate::source::{Position, Visibility};
+
+const SAVE_EVERY: Duration = Duration::from_millis(250);
+/// How long a stop waits for work in hand. What takes longer is done after the next start.
+const DRAIN: Duration = Duration::from_secs(5);
+
+pub(super) struct Term {
+    pub daemon: Arc<Daemon>,
+    pub ledger: Ledger,
+    pub visibility: Arc<Visibility>,
+    /// Covers every change that has been dispatched.
+    pub dispatched: Mutex<Position>,
+    pub executor: Executor,
+    pub delays: Delays,
+    pub sweeper: Sweeper,
+    pub failures: Failures,
+    /// Replays for second deletes that memory had no room for.
+    pub overflow: Replays,
+    /// Replays for what Redis has missed or lost.
+    pub repairs: Replays,
+    tasks: Mutex<JoinSet<()>>,
+}
+
+impl Term {
+    /// Leads until the daemon is stopped or loses its lock, and returns what was saved last.
+    pub async fn serve(daemon: &Arc<Daemon>, mut saved: Saved) -> Result<Saved> {
+        daemon.store.save(&saved).await?;
+        let term = Self::begin(daemon, saved.progress.clone());
+        let (mut watchdog, mut markers) = (Watchdog::new(daemon).await, Markers::default());
+        let stopped = tokio::select! {
+            () = term.follow_and_drain() => true,
+            () = watchdog.keep(&term) => false,
+            () = markers.keep(&term) => false,
+            () = term.keep_saving(&mut saved) => false,
+        };
+        // Ending the tasks drops their holds, so the ledger is read for the last time before that.
+        saved.progress = term.progress();
+        if stopped {
+            let last_words = async {
+                markers.check(&term).await;
+                watchdog.renew(&term).await;
+                let _ = daemon.lease.release().await;
+            };
+            let _ = timeout(Duration::from_secs(1), last_words).await;
+            saved.progress = term.progress();
+            info!("stopped at {}", saved.progress.checkpoint.position);
+        } else {
+            warn!("another daemon has taken the lock");
+            daemon.health.set_role(Role::Starting);
+            daemon.health.reset();
+            saved.standby = true;
+        }
+        term.tasks.lock().abort_all();
+        daemon.store.save(&saved).await?;
+        Ok(saved)
+    }
+
+    fn begin(daemon: &Arc<Daemon>, progress: Progress) -> Arc<Self> {
+        let Progress {
+            checkpoint,
+            mut history,
+        } = progress;
+        info!("leading from {}", checkpoint.position);
+        history.repairs = history.repairs.max(daemon.history.lock().repairs);
+        *daemon.history.lock() = history;
+        let term = Arc::new(Self {
+            daemon: daemon.clone(),
+            visibility: Visibility::new(&daemon.config.mysql, checkpoint.position.clone()),
+            dispatched: Mutex::new(checkpoint.position.clone()),
+            ledger: Ledger::new(checkpoint),
+            executor: Executor::default(),
+            delays: Delays::default(),
+            sweeper: Sweeper::default(),
+            failures: Failures::default(),
+            overflow: Replays::new("overflow"),
+            repairs: Replays::new("redis"),
+            tasks: Mutex::default(),
+        });
+        term.spawn(|term| async move { term.visibility.run(&term.daemon.health).await });
+        term.spawn(|term| async move { term.sweeper.run(&term).await });
+        term.spawn(|term| async move { term.failures.run(&term.daemon).await });
+        term.spawn(|term| async move { term.overflow.run(&term).await });
+        term.spawn(|term| async move { term.repairs.run(&term).await });
+        term
+    }
+
+    /// Starts a task that ends with the term.
+    pub fn spawn<F>(self: &Arc<Self>, task: impl FnOnce(Arc<Self>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let mut tasks = self.tasks.lock();
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(task(self.clone()));
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress {
+            checkpoint: (*self.ledger.settled()).clone(),
+            history: self.daemon.history.lock().clone(),
+        }
+    }
+
+    async fn follow_and_drain(self: &Arc<Self>) {
+        let drained = async {
+            follower::follow(self).await;
+            self.daemon.health.set_role(Role::Stopping);
+            while !self.ledger.is_idle() {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let too_long = async {
+            self.daemon.stop.cancelled().await;
+            sleep(DRAIN).await;
+        };
+        tokio::select! {
+            () = drained => {}
+            () = too_long => warn!("work is left for the next start"),
+        }
+    }
+
+    async fn keep_saving(&self, saved: &mut Saved) {
+        let Daemon { health, store, .. } = &*self.daemon;
+        loop {
+            health.set_position(saved.progress.checkpoint.position.to_string());
+            sleep(SAVE_EVERY).await;
+            let progress = self.progress();
+            if progress == saved.progress {
+                continue;
+            }
+            let next = Saved {
+                progress,
+                ..saved.clone()
+            };
+            match store.save(&next).await {
+                Ok(()) => {
+                    health.clear("state");
+                    *saved = next;
+                }
+                Err(error) => health.warning("state", error),
+            }
+        }
+    }
+}
