@@ -1,0 +1,18 @@
+//! The `cachetail` binary against real servers.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod connections;
+mod deletes;
+mod double_delete;
+mod events;
+mod position;
+mod redis_failures;
+mod retries;
+mod schema;
+mod shop;
+mod standby;
+mod startup;
+mod sweeps;
+mod values;
+mod visibility;

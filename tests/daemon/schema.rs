@@ -1,0 +1,163 @@
+//! Schema changes, while the daemon runs and while it is down.
+
+use rig::{MySql, Server, require, wait_for};
+
+use crate::on_servers;
+use crate::shop::{Mode, Shop, U, U_KEYS, mysql, rule};
+
+on_servers!(the_stream_goes_on_through_schema_changes);
+fn the_stream_goes_on_through_schema_changes(server: Server, mode: Mode) {
+    let rules = [U, &rule("later", "'l:{id}'"), &rule("p", "'p:{id}'")].concat();
+    let mut shop = Shop::on(mysql(server, mode, &[]), "", &rules);
+    let harmless = "ALTER TABLE u ADD INDEX i (v); CREATE INDEX j ON u (v, id); DROP INDEX i ON u;
+        ALTER TABLE u ADD a INT FIRST; UPDATE u SET v = 1 WHERE id = 1";
+    shop.check(harmless, &["u:1"], &["u:2"]);
+    // Neither the number of columns nor their types change here.
+    let moved = "UPDATE u SET v = 77 WHERE id = 1; ALTER TABLE u MODIFY v INT AFTER a; UPDATE u SET v = 88 WHERE id = 2";
+    shop.check_while_down(moved, &["u:1", "u:2"], &["u:3", "u:77", "u:88"]);
+    shop.check(
+        "CREATE TABLE later (v INT, id INT); INSERT INTO later VALUES (1, 2)",
+        &["l:2"],
+        &["l:1"],
+    );
+    assert_eq!(shop.sweeps(), 0.0);
+
+    // The layout between the two can no longer be read.
+    let twice = "ALTER TABLE u MODIFY id INT FIRST; UPDATE u SET v = 5, a = 6 WHERE id = 3; ALTER TABLE u MODIFY a INT FIRST";
+    shop.check_while_down(twice, &U_KEYS, &["l:1"]);
+    shop.check("ALTER TABLE u DROP a", &U_KEYS, &["l:1"]);
+    shop.check("ALTER TABLE u MODIFY v DECIMAL(9,2)", &U_KEYS, &["l:1"]);
+
+    let copy = "CREATE TABLE _u_gho LIKE u; ALTER TABLE _u_gho CHANGE v w INT, ADD z INT FIRST;
+        INSERT INTO _u_gho (id, w) SELECT id, v FROM u";
+    shop.check(copy, &[], &U_KEYS);
+    shop.check("RENAME TABLE u TO _u_del, _u_gho TO u", &U_KEYS, &["l:1"]);
+    shop.check(
+        "UPDATE u SET z = 1 WHERE id = 2; DROP TABLE _u_del",
+        &["u:2"],
+        &["u:1"],
+    );
+    shop.check(
+        "/* job */ TRUNCATE`u`",
+        &U_KEYS,
+        &["u:1:views", "u:lock:1", "session:1"],
+    );
+
+    let partitioned = "CREATE TABLE p (id INT PRIMARY KEY) PARTITION BY RANGE (id)
+        (PARTITION lo VALUES LESS THAN (10), PARTITION hi VALUES LESS THAN MAXVALUE); INSERT INTO p VALUES (4)";
+    shop.check(partitioned, &["p:4"], &["p:5"]);
+    shop.check(
+        "CREATE TABLE x (id INT PRIMARY KEY); ALTER TABLE p EXCHANGE PARTITION hi WITH TABLE x",
+        &["p:5"],
+        &["u:1"],
+    );
+    shop.check("ALTER TABLE p DROP PARTITION lo", &["p:4"], &["u:1"]);
+    shop.check_while_down(
+        "INSERT INTO later VALUES (1, 3); DROP TABLE later",
+        &["l:3", "l:1"],
+        &["u:1", "l:x"],
+    );
+}
+
+#[test]
+fn a_rule_whose_column_has_gone_sweeps_while_the_others_go_on() {
+    require!(Server::MySql84, Server::Redis);
+    let by_v = "[[rules]]\nname = 'v'\ntable = 'shop.u'\nkeys = 'v:{v}'\n";
+    let mut shop = Shop::start("", &[U, by_v].concat());
+    let broken = |shop: &Shop| {
+        shop.daemon
+            .metric("cachetail_rule_broken", &[("rule", "v")])
+    };
+    shop.check("ALTER TABLE u RENAME COLUMN v TO w", &["v:0"], &[]);
+    shop.check_while_down(
+        "UPDATE u SET w = 1 WHERE id = 1",
+        &["u:1", "v:0", "v:9"],
+        &["u:2", "v:text"],
+    );
+    assert_eq!(broken(&shop), 1.0);
+    assert!(
+        shop.daemon
+            .get("/status")
+            .unwrap()
+            .1
+            .contains(r#"has no column \"v\""#)
+    );
+
+    shop.check("ALTER TABLE u RENAME COLUMN w TO v", &[], &[]);
+    shop.check("UPDATE u SET v = 2 WHERE id = 1", &["v:1", "v:2"], &["v:9"]);
+    assert_eq!(broken(&shop), 0.0);
+}
+
+#[test]
+fn names_are_found_in_any_case_and_character_set() {
+    require!(Server::MySql84, Server::Redis);
+    let mysql = MySql::start_with(Server::MySql84, &["--lower-case-table-names=1"]);
+    let tables = "CREATE DATABASE Other; CREATE TABLE other.T (id INT); CREATE TABLE `é` (id INT)";
+    let rules = "[[rules]]\ntable = 'Other.T'\nkeys = 't:{id}'\n[[rules]]\ntable = 'shop.é'\nkeys = 'e:{id}'\n";
+    let shop = Shop::on(mysql, tables, &[U, rules].concat());
+    shop.check("TRUNCATE SHOP.U", &U_KEYS, &["t:1"]);
+    shop.check("DROP DATABASE OTHER", &["t:1"], &["u:1"]);
+    // In latin1 the two bytes of Ã© are what é is in UTF-8, and the other way round.
+    shop.check(
+        "CREATE TABLE `Ã©` (id INT); SET NAMES latin1; TRUNCATE `é`; SET NAMES utf8mb4",
+        &[],
+        &["e:1"],
+    );
+    shop.check("TRUNCATE `é`", &["e:1"], &["u:1"]);
+}
+
+#[test]
+fn a_change_that_was_kept_out_of_the_log_is_noticed_by_its_rows() {
+    require!(Server::MySql84, Server::Redis);
+    let shop = Shop::start("", U);
+    let unlogged = "SET sql_log_bin = 0; ALTER TABLE u ADD note TEXT FIRST; SET sql_log_bin = 1;
+        UPDATE u SET v = 1 WHERE id = 1";
+    shop.check(unlogged, &U_KEYS, &[]);
+    shop.check("UPDATE u SET v = 1 WHERE id = 2", &["u:2"], &["u:1"]);
+}
+
+on_servers!(cascades_remove_the_childrens_keys:
+    mysql_5_7 = MySql57 Stock, mysql_8_4 = MySql84 Stock, mysql_9 = MySql9 Stock, mariadb = MariaDb Stock);
+fn cascades_remove_the_childrens_keys(server: Server, mode: Mode) {
+    let shop = Shop::on(
+        mysql(server, mode, &[]),
+        "CREATE TABLE c (id INT PRIMARY KEY, uid INT, FOREIGN KEY (uid) REFERENCES u (id) ON DELETE CASCADE ON UPDATE CASCADE);
+         CREATE TABLE g (id INT PRIMARY KEY, cid INT); INSERT INTO c VALUES (50, 1), (51, 2), (52, 3); INSERT INTO g VALUES (9, 51)",
+        &[rule("c", "'c:{id}', 'of:{uid}'"), rule("g", "'g:{id}'")].concat(),
+    );
+    // Where the server logs the children, their neighbours stay.
+    let check = |sql, gone: &[&str], swept: &[&str], kept: &[&str]| match server {
+        Server::MySql9 => shop.check(sql, gone, &[kept, swept].concat()),
+        _ => shop.check(sql, &[gone, swept].concat(), kept),
+    };
+    check("UPDATE u SET v = 1", &[], &[], &["c:50", "of:1"]);
+    check(
+        "DELETE FROM u WHERE id = 1",
+        &["c:50", "of:1"],
+        &["c:51"],
+        &["of:2", "g:9"],
+    );
+    check(
+        "UPDATE u SET id = 4 WHERE id = 3",
+        &["c:52", "of:3", "of:4"],
+        &["c:51"],
+        &["of:2"],
+    );
+    check(
+        "ALTER TABLE g ADD FOREIGN KEY (cid) REFERENCES c (id) ON DELETE SET NULL",
+        &[],
+        &[],
+        &["g:9"],
+    );
+    check(
+        "DELETE FROM u WHERE id = 2",
+        &["c:51", "of:2", "g:9"],
+        &["g:8"],
+        &["of:4"],
+    );
+    wait_for("the warning", || {
+        shop.daemon
+            .log()
+            .contains("a foreign key cascades from shop.u")
+    });
+}

@@ -1,0 +1,131 @@
+//! Two daemons of one name.
+
+use std::time::{Duration, Instant};
+
+use rig::{Daemon, MySql, Server, require, wait_for, wait_up_to};
+
+use crate::shop::{self, Shop, U, U_KEYS, settle, with_tables};
+
+const SLOW: &str = "[double_delete]\ndelay = '2s'\n[retry]\ndelays = ['1h']\n";
+
+fn pair() -> (Shop, Daemon) {
+    let shop = Shop::with(MySql::start(Server::MySql84), "", &[SLOW, U].concat());
+    let standby = shop::started(&shop::config(
+        &shop.mysql.url(),
+        &shop::url(&shop.redis),
+        &[SLOW, U].concat(),
+    ));
+    assert!(leads(&shop.daemon) && !leads(&standby));
+    shop.redis.fill(U_KEYS);
+    (shop, standby)
+}
+
+fn leads(daemon: &Daemon) -> bool {
+    daemon.metric("cachetail_leader", &[]) == 1.0
+}
+
+fn holder(shop: &Shop) -> Option<String> {
+    shop.redis.command(&["GET", "cachetail:{default}:leader"])
+}
+
+#[test]
+fn the_standby_takes_over_from_a_dead_leader_and_misses_nothing() {
+    require!(Server::MySql84, Server::Redis);
+    let (mut shop, standby) = pair();
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    shop.wait_gone("u:1");
+    shop.daemon.kill();
+    let died = Instant::now();
+    shop.redis.fill(["u:1"]);
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 2");
+    wait_for("the takeover", || leads(&standby));
+    assert!(died.elapsed() < Duration::from_secs(5));
+    settle(&shop.mysql, &standby);
+    assert_eq!(shop.redis.keys(), ["u:3"]);
+}
+
+#[test]
+fn a_restart_keeps_the_lock_and_a_clean_stop_hands_it_over() {
+    require!(Server::MySql84, Server::Redis);
+    let (mut shop, mut standby) = pair();
+    let first = holder(&shop);
+    shop.daemon.kill();
+    // The lock would outlast the test, were it not known as this folder's own.
+    shop.redis
+        .command::<()>(&["PEXPIRE", "cachetail:{default}:leader", "600000"]);
+    shop.daemon.start();
+    assert!(leads(&shop.daemon));
+
+    assert!(shop.daemon.terminate().success());
+    assert_ne!(holder(&shop), first);
+    wait_for("the takeover", || leads(&standby));
+    // A standby that stops releases nothing.
+    let second = holder(&shop);
+    shop.daemon.start();
+    assert!(shop.daemon.terminate().success());
+    assert_eq!(holder(&shop), second);
+    assert!(standby.terminate().success());
+    assert_eq!(shop.redis.keys(), U_KEYS);
+}
+
+#[test]
+fn a_paused_leader_wakes_up_as_a_standby() {
+    require!(Server::MySql84, Server::Redis);
+    let (shop, standby) = pair();
+    shop.daemon.signal("STOP");
+    wait_for("the takeover", || leads(&standby));
+    let second = holder(&shop);
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    shop.daemon.signal("CONT");
+    wait_for("the old leader to stand by", || {
+        shop.daemon.log().contains("standing by")
+    });
+    settle(&shop.mysql, &standby);
+    assert_eq!(
+        (holder(&shop), shop.redis.keys()),
+        (second, vec!["u:2".into(), "u:3".into()])
+    );
+    assert!(shop.daemon.is_ready() && !leads(&shop.daemon));
+}
+
+#[test]
+fn a_retry_on_the_dead_leaders_disk_is_not_lost() {
+    require!(Server::MySql84, Server::Redis);
+    let (mut shop, standby) = pair();
+    shop.redis
+        .command::<()>(&["ACL", "SETUSER", "default", "resetkeys", "~cachetail:*"]);
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    shop.settle();
+    let end = format!("\"offset\":{}", shop::log_end(&shop.mysql).1);
+    wait_for("the leader to share what it would", || {
+        shop.redis
+            .command::<String>(&["GET", "cachetail:{default}:checkpoint"])
+            .contains(&end)
+            && shop
+                .redis
+                .command::<String>(&["GET", "cachetail:default:marker:{0}"])
+                .contains(&end)
+    });
+    // The record was made after the position was saved, or the next one is.
+    std::thread::sleep(Duration::from_millis(700));
+    shop.daemon.kill();
+    shop.redis
+        .command::<()>(&["ACL", "SETUSER", "default", "allkeys"]);
+    wait_for("the takeover", || leads(&standby));
+    shop.wait_gone("u:1");
+}
+
+#[test]
+fn a_daemon_of_another_source_stops_and_says_what_to_set() {
+    require!(Server::MySql84, Server::Redis);
+    let shop = Shop::start("", U);
+    let shard = with_tables(MySql::start(Server::MySql84));
+    let mut other = shop::daemon(&shop::config(&shard.url(), &shop::url(&shop.redis), U));
+    other.spawn();
+    wait_up_to(Duration::from_secs(30), "the reason", || {
+        other.log().contains("its own name")
+    });
+    assert!(!other.is_ready());
+    assert_eq!(other.wait_exit().code(), Some(1));
+    shop.check("UPDATE u SET v = 1 WHERE id = 1", &["u:1"], &["u:2"]);
+}

@@ -1,0 +1,112 @@
+//! Patterns, and sweeps by hand.
+
+use rig::{Server, require};
+
+use crate::shop::{Shop, U, grow, rule, u_keys};
+
+#[test]
+fn patterns_take_what_matches_and_a_value_is_no_wildcard() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = "[[rules]]\ntable = 'shop.t'\npatterns = 'list:{tag}:*'";
+    let shop = Shop::start("CREATE TABLE t (tag TEXT)", rules);
+    shop.check(
+        "INSERT INTO t VALUES ('a')",
+        &["list:a:1", "list:a:2:3"],
+        &["list:a", "list:ab:1"],
+    );
+    shop.check(
+        "INSERT INTO t VALUES ('*'), ('?'), ('[a]')",
+        &["list:*:1", "list:?:1", "list:[a]:1"],
+        &["list:a:1"],
+    );
+}
+
+#[test]
+fn many_patterns_share_a_scan_that_holds_up_no_delete() {
+    require!(Server::MySql84, Server::Redis);
+    let rules =
+        "[sweep]\nkeys_per_second = 10000\n[[rules]]\ntable = 'shop.t'\npatterns = 'list:{id}:*'\n";
+    let shop = Shop::start("CREATE TABLE t (id INT)", &[rules, U].concat());
+    shop.redis.fill(
+        (0..30_000)
+            .map(|n| format!("list:{}:{n}", n % 1000))
+            .chain(u_keys(1)),
+    );
+    let inserts = (0..500).map(|id| format!("INSERT INTO t VALUES ({id})"));
+    shop.mysql.sql(&Vec::from_iter(inserts).join(";"));
+    shop.mysql.sql("UPDATE u SET v = 1");
+    shop.wait_gone("u:1");
+    assert!(
+        shop.redis.count() > 15_000,
+        "the delete waited for the sweep"
+    );
+    shop.settle();
+    assert_eq!(shop.redis.count(), 15_000);
+    assert!(shop.daemon.metric("cachetail_sweeps_total", &[]) <= 4.0);
+}
+
+#[test]
+fn a_sweep_comes_again_after_the_delay() {
+    require!(Server::MySql84, Server::Redis);
+    let shop = Shop::start("", &format!("{U}double_delete = '2s'"));
+    shop.redis.fill(["u:1"]);
+    shop.mysql.sql("TRUNCATE u");
+    shop.wait_gone("u:1");
+    shop.redis.fill(["u:1"]);
+    shop.settle();
+    assert!(!shop.redis.has("u:1"));
+}
+
+#[test]
+fn a_sweep_by_hand_can_be_tried_first() {
+    require!(Server::MySql84, Server::Redis);
+    let shop = Shop::start("", U);
+    grow(&shop.mysql, 4);
+    shop.settle();
+    shop.redis
+        .fill(u_keys(2500).chain(["u:7:views".into(), "session:1".into()]));
+    let tried = shop.daemon.cli(&["sweep", "u", "--dry-run"]);
+    assert_eq!(
+        (tried.code, tried.stdout.lines().count(), shop.redis.count()),
+        (0, 2500, 2502)
+    );
+    let done = shop.daemon.cli(&["sweep", "u"]);
+    assert_eq!((done.code, done.stderr.trim()), (0, "removed 2500 keys"));
+    assert_eq!(shop.redis.keys(), ["session:1", "u:7:views"]);
+    assert_eq!(shop.daemon.cli(&["sweep", "v"]).code, 2);
+}
+
+#[test]
+fn what_a_sweep_cannot_tell_is_pointed_out_and_left() {
+    require!(Server::MySql84, Server::Redis);
+    let own = "[[rules]]\nname = 'own'\ntable = 'shop.t'\nkeys = 'cachetail:{name|any}'\n";
+    let rules = [
+        &rule("u", "'{id}'"),
+        &rule("t", "'t:{name}', 'any:{name|any}'"),
+        own,
+    ]
+    .concat();
+    let shop = Shop::start("CREATE TABLE t (name TEXT)", &rules);
+    shop.check("INSERT INTO t VALUES ('a:b')", &["t:a:b"], &[]);
+    shop.mysql.sql("CREATE TABLE copy SELECT * FROM t");
+    let checked = shop.daemon.cli(&["check"]).stdout;
+    for report in [checked, shop.daemon.log()] {
+        assert!(
+            report.contains("|any}") && report.contains("set exclusive = true"),
+            "{report}"
+        );
+    }
+    shop.redis.fill(["cachetail:kept"]);
+    shop.check(
+        "TRUNCATE u; TRUNCATE t",
+        &["t:a", "any:a:b"],
+        &["1", "t:a:b"],
+    );
+    assert!(shop.redis.has("cachetail:kept"));
+    assert!(
+        shop.daemon
+            .metric("cachetail_sweeps_skipped_total", &[("rule", "u")])
+            > 0.0
+    );
+    assert_eq!(shop.daemon.cli(&["sweep", "u"]).code, 1);
+}
