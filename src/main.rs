@@ -1,10 +1,9 @@
-use std::process::ExitCode;
-
-/// The MySQL client allocates several times an event, which this does at half the cost.
+/// The MySQL client allocates several times an event, which this does faster.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    cachetail::cli::main().await
+async fn main() {
+    // Exits with the runtime still up, since the RabbitMQ client's own thread uses its timers.
+    std::process::exit(cachetail::cli::main().await)
 }

@@ -6,7 +6,6 @@ mod run;
 mod sweep;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -52,22 +51,22 @@ enum Command {
 #[error("{0}")]
 struct Usage(String);
 
-/// Exits with 0 for success, 1 for a failure, and 2 for bad usage or a bad file.
-pub async fn main() -> ExitCode {
+/// Returns the exit status: 0 for success, 1 for a failure, and 2 for bad usage or a bad file.
+pub async fn main() -> i32 {
     let Err(error) = execute(Arguments::parse()).await else {
-        return ExitCode::SUCCESS;
+        return 0;
     };
     match error.downcast_ref::<std::io::Error>() {
         // The reader of our output has seen enough.
-        Some(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Some(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return 0,
         _ if tracing::dispatcher::has_been_set() => tracing::error!("{error:#}"),
         _ => eprintln!("error: {error:#}"),
     }
-    ExitCode::from(if error.is::<Invalid>() || error.is::<Usage>() {
+    if error.is::<Invalid>() || error.is::<Usage>() {
         2
     } else {
         1
-    })
+    }
 }
 
 async fn execute(arguments: Arguments) -> Result<()> {
