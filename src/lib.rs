@@ -3,6 +3,8 @@
 //! Changes flow from [`source`] through [`rules`] and [`pipeline`] to [`cache`], and what fails
 //! there goes to [`retry`]. `docs/architecture.md` has the whole picture.
 
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
 pub mod backoff;
 pub mod cache;
 pub mod cli;

@@ -59,6 +59,11 @@ async fn mysql(config: &Config, findings: &mut Vec<(Severity, String)>) -> Resul
         .map(|fault| format!("mysql {}: {fault}", config.mysql.endpoint));
     findings.extend(faults.map(|fault| (Severity::Fault, fault)));
     findings.extend(survey.findings.iter().map(|f| (f.severity, f.to_string())));
+    findings.extend(
+        survey
+            .warning
+            .map(|warning| (Severity::Warning, warning.into())),
+    );
     separators(config, &survey, findings).await
 }
 

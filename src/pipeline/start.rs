@@ -19,6 +19,7 @@ pub struct Survey {
     pub catalog: Arc<Catalog>,
     /// What keeps the server from being followed.
     pub faults: Vec<String>,
+    pub warning: Option<&'static str>,
     pub findings: Vec<Finding>,
 }
 
@@ -34,6 +35,16 @@ pub async fn survey(config: &Config) -> Result<Survey, Error> {
     if server.variable("log_bin") != "ON" {
         return Err(Error::Unfit(faults.join("; and ")));
     }
+    let unmatched = patterns
+        .iter()
+        .filter(|p| !tables.iter().any(|name| p.matches(name)));
+    if let Err(Error::Unfit(fault)) = server.try_grants(unmatched).await {
+        faults.push(fault);
+    }
+    let warning = (!server.shows_visibility()).then_some(
+        "with neither GTIDs nor performance_schema, a stalled commit cannot be told from a visible \
+         one; turn one of them on, or set mysql.replica_lag to the longest wait for semi-sync",
+    );
     let end = server.log_end(Position::new_era()).await?;
     let mut catalog = Catalog::default();
     catalog.complete(&mut server, &patterns, end.era).await?;
@@ -50,6 +61,7 @@ pub async fn survey(config: &Config) -> Result<Survey, Error> {
         end,
         catalog,
         faults,
+        warning,
         findings,
     })
 }
@@ -72,6 +84,9 @@ pub(super) async fn prepare(daemon: &Daemon, saved: Option<Saved>) -> Result<Sav
         backoff.wait().await;
     };
     health.clear("mysql");
+    if let Some(warning) = survey.warning {
+        health.warning("visibility", warning);
+    }
 
     // A rule that once fitted has lost its column to a migration, and must not stop the others.
     // A new one that does not fit is a mistake.

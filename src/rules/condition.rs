@@ -42,7 +42,9 @@ impl Condition {
         };
         if let Test::OneOf(values) | Test::NoneOf(values) = &self.test {
             let possible = |value: &String| match &kind {
-                Kind::Enum(labels) => labels.iter().any(|l| comparison.equal(l.as_bytes(), value)),
+                Kind::Enum(labels) => labels.iter().any(|l| {
+                    comparison.equal(l.as_bytes(), value) || l.contains(char::REPLACEMENT_CHARACTER)
+                }),
                 kind => !kind.is_number() || value.parse::<f64>().is_ok(),
             };
             if let Some(value) = values.iter().find(|value| !possible(value)) {

@@ -47,7 +47,7 @@ pub fn review(rules: &Rules, catalog: &Catalog, tables: &[TableName]) -> Vec<Fin
                 let hint = suggest(&pattern.to_string(), names.iter().map(String::as_str));
                 let message = format!(
                     "no table matches {pattern}{hint}; it is followed once it is created, \
-                     provided that it is no view and the user may SELECT from it"
+                     provided that it is no view"
                 );
                 note(rule, Severity::Warning, message);
             }

@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
+
 use super::error::Error;
 use super::position::{Position, age};
-use super::schema::TableName;
+use super::schema::{Catalog, TableName, TablePattern};
 use super::session::{Record, Session, parse};
+use super::value::Style;
 use crate::endpoint::Endpoint;
 
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN (\
@@ -42,6 +45,14 @@ impl Server {
 
     pub fn folds_names(&self) -> bool {
         self.variable("lower_case_table_names") != "0"
+    }
+
+    pub(super) fn style(&self, zone: &TimeZone) -> Style {
+        Style {
+            zone: zone.clone(),
+            signed_zero: !self.is_mariadb(),
+            json_point: !self.variable("version").starts_with("5."),
+        }
     }
 
     pub fn identity(&self) -> Arc<str> {
@@ -98,6 +109,28 @@ impl Server {
             )
         }));
         Ok(faults)
+    }
+
+    /// Fails if the user may not read what the daemon needs. Tables that it may not read look
+    /// like tables that do not exist, so each pattern in `unmatched` is tried by name.
+    pub async fn try_grants(
+        &mut self,
+        unmatched: impl Iterator<Item = &TablePattern>,
+    ) -> Result<(), Error> {
+        for pattern in unmatched {
+            Catalog::default()
+                .read(self, vec![pattern.as_name()], 0)
+                .await?;
+        }
+        if !self.has_gtids() {
+            self.session.query(include_str!("committing.sql")).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether there is any way to tell when a commit has become visible.
+    pub fn shows_visibility(&self) -> bool {
+        self.has_gtids() || self.variable("performance_schema") == "ON"
     }
 
     async fn is_replica(&mut self) -> Result<bool, Error> {

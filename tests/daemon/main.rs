@@ -1,7 +1,5 @@
 //! The `cachetail` binary against real servers.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
-
 mod connections;
 mod deletes;
 mod double_delete;

@@ -80,7 +80,11 @@ impl Placeholder {
         let form = |regex: &str| Class::Form(regex.to_owned());
         let plain = match kind {
             // The filters are run on each label later.
-            Kind::Enum(labels) if !labels.iter().any(|label| label.contains('?')) => {
+            Kind::Enum(labels)
+                if !labels
+                    .iter()
+                    .any(|label| label.contains(char::REPLACEMENT_CHARACTER)) =>
+            {
                 return Class::Labels(labels.clone());
             }
             Kind::Integer { width: 1.., .. } | Kind::Year => form("[0-9]+"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Cause, Change};
 use crate::source::row::{Table, TableMap};
-use crate::source::value::{Charset, Charsets};
+use crate::source::value::{Charset, Charsets, Style};
 use crate::source::{
     Catalog, Effect, Error, Kind, Position, Server, Settings, TableName, TablePattern,
 };
@@ -28,6 +28,7 @@ pub struct Tables {
     pub catalog: Arc<Catalog>,
     pub folds_names: bool,
     charsets: Charsets,
+    style: Style,
     /// By id: the table map last seen, and what it meant.
     ids: foldhash::HashMap<u64, (Box<[u8]>, Mapped)>,
 }
@@ -39,6 +40,11 @@ impl Tables {
         catalog: Arc<Catalog>,
     ) -> Self {
         Self {
+            style: Style {
+                zone: settings.time_zone.clone(),
+                signed_zero: true,
+                json_point: true,
+            },
             settings,
             patterns,
             catalog,
@@ -79,6 +85,7 @@ impl Tables {
         catalog.retain(|name, _| self.is_mapped(name));
         catalog.complete(server, &self.patterns, era).await?;
         self.folds_names = server.folds_names();
+        self.style = server.style(&self.settings.time_zone);
         self.catalog = catalog.into();
         self.ids.clear();
         Ok(())
@@ -178,7 +185,7 @@ impl Tables {
                 self.learn_charset(&charset, at).await?;
             }
         }
-        Ok(Table::new(map, layout, &self.charsets, &self.settings.time_zone).ok())
+        Ok(Table::new(map, layout, &self.charsets, &self.style).ok())
     }
 
     /// The followed tables of a database, for when it is dropped.

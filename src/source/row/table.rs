@@ -3,11 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use jiff::tz::TimeZone;
-
 use super::Logged;
 use crate::source::input::Input;
-use crate::source::value::{Charsets, Decoder, Width};
+use crate::source::value::{Charsets, Decoder, Style, Width};
 use crate::source::{Layout, Malformed, TableName};
 
 const MOST_COLUMNS: usize = 8192;
@@ -74,7 +72,7 @@ impl Table {
         map: &TableMap,
         layout: Arc<Layout>,
         charsets: &Charsets,
-        zone: &TimeZone,
+        style: &Style,
     ) -> Result<Self, Malformed> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
 
@@ -86,7 +84,7 @@ impl Table {
             return Err(Malformed);
         }
         let decoders = (layout.columns.iter().zip(&types))
-            .map(|(column, &logged)| Decoder::new(column.kind(), logged, charsets, zone))
+            .map(|(column, &logged)| Decoder::new(column.kind(), logged, charsets, style))
             .collect::<Result<Vec<_>, _>>()?;
         let widths = (types.iter().enumerate())
             .map(|(index, &logged)| Width::of(logged, decoders.get(index)));

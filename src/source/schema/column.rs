@@ -47,6 +47,7 @@ pub enum Kind {
     Bytes {
         length: usize,
     },
+    /// A label that is not known exactly holds U+FFFD.
     Enum(Vec<String>),
     Set(Vec<String>),
     Json,
@@ -77,6 +78,14 @@ impl Column {
         (self.collation.as_ref()).is_some_and(|collation| !collation.ends_with("_bin"))
     }
 
+    /// SHOW prints `?` for a character beyond three bytes of UTF-8, if a label can have one.
+    fn has_wide_characters(&self) -> bool {
+        let collation = self.collation.as_deref().unwrap_or_default();
+        ["utf8mb4", "utf16", "utf32", "gb18030"]
+            .iter()
+            .any(|wide| collation.starts_with(wide))
+    }
+
     pub fn kind(&self) -> Kind {
         let tokens: Vec<_> = tokenize(&self.declared, true).collect();
         let has = |word| tokens.iter().any(|token| token.is(word));
@@ -89,6 +98,9 @@ impl Column {
         };
         let labels = || {
             let labels = tokens.iter().filter_map(|token| match token {
+                Token::Text(label) if self.has_wide_characters() => {
+                    Some(label.replace('?', "\u{fffd}"))
+                }
                 Token::Text(label) => Some(label.clone()),
                 _ => None,
             });

@@ -55,6 +55,11 @@ pub struct TablePattern {
 type Glob = WildMatchPattern<'*', '\0'>;
 
 impl TablePattern {
+    /// The pattern's text, taken as a name.
+    pub fn as_name(&self) -> TableName {
+        TableName::new(self.database.to_string(), self.table.to_string())
+    }
+
     pub fn matches(&self, name: &TableName) -> bool {
         self.table.matches(&name.table) && self.database.matches(&name.database)
     }

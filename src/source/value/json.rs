@@ -8,21 +8,21 @@ use mysql_common::constants::ColumnType;
 use mysql_common::io::ParseBuf;
 
 use super::temporal::Fields;
-use super::{number, print};
+use super::{Style, number, print};
 use crate::source::Malformed;
 use crate::source::input::Input;
 
 /// The server allows 100 levels.
 const DEEPEST: usize = 128;
 
-pub fn write(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Malformed> {
+pub fn write(bytes: &[u8], style: &Style, out: &mut Vec<u8>) -> Result<(), Malformed> {
     if bytes.is_empty() {
         out.extend_from_slice(b"null");
         return Ok(());
     }
     // No honest document grows this much. One whose entries all point at one value would.
     let limit = out.len() + 64 + bytes.len().saturating_mul(8);
-    Printer { out, limit }.value(&ParseBuf(bytes).parse(())?, 0)
+    Printer { out, limit, style }.value(&ParseBuf(bytes).parse(())?, 0)
 }
 
 impl From<io::Error> for Malformed {
@@ -34,6 +34,7 @@ impl From<io::Error> for Malformed {
 struct Printer<'a> {
     out: &'a mut Vec<u8>,
     limit: usize,
+    style: &'a Style,
 }
 
 impl Printer<'_> {
@@ -53,7 +54,7 @@ impl Printer<'_> {
             Value::F64(value) => {
                 let start = self.out.len();
                 number::general(*value, None, self.out)?;
-                if !self.out[start..].iter().any(|c| b".e".contains(c)) {
+                if self.style.json_point && !self.out[start..].iter().any(|c| b".e".contains(c)) {
                     print(self.out, ".0");
                 }
             }

@@ -50,13 +50,23 @@ impl Width {
     }
 }
 
+/// What a value's text depends on, besides its type.
+#[derive(Debug, Clone)]
+pub struct Style {
+    pub zone: TimeZone,
+    /// MariaDB prints a negative zero as 0.
+    pub signed_zero: bool,
+    /// From MySQL 8 on, a whole double in a JSON document ends in `.0`.
+    pub json_point: bool,
+}
+
 /// Prints the values of one column.
 #[derive(Debug)]
 pub struct Decoder {
     kind: Kind,
     logged: Logged,
     charset: Charset,
-    zone: TimeZone,
+    style: Style,
 }
 
 impl Decoder {
@@ -65,7 +75,7 @@ impl Decoder {
         kind: Kind,
         logged: Logged,
         charsets: &Charsets,
-        zone: &TimeZone,
+        style: &Style,
     ) -> Result<Self, Malformed> {
         use {Kind as K, Logged as L};
         let fits = match (&kind, logged) {
@@ -92,12 +102,12 @@ impl Decoder {
             K::Text { charset } => charsets.get(charset),
             _ => Charset::Unchanged,
         };
-        let zone = zone.clone();
+
         let decoder = Self {
             kind,
             logged,
             charset,
-            zone,
+            style: style.clone(),
         };
         fits.then_some(decoder).ok_or(Malformed)
     }
@@ -123,7 +133,7 @@ impl Decoder {
                 number::zero_fill(out, start, width);
             }
             (&Kind::Float { decimals, width }, _) => {
-                number::float(bytes, decimals, out)?;
+                number::float(bytes, decimals, &self.style, out)?;
                 number::zero_fill(out, start, width);
             }
             (Kind::Bit, _) => number::padded(big(bytes), 0, out),
@@ -155,19 +165,18 @@ impl Decoder {
                     out.extend_from_slice(label(labels, index)?);
                 }
             }
-            (Kind::Json, _) => json::write(bytes, out)?,
+            (Kind::Json, _) => json::write(bytes, &self.style, out)?,
             (Kind::Uuid, _) => print(out, Uuid::from_bytes(padded(bytes)?)),
             (Kind::Inet4, _) => print(out, Ipv4Addr::from(padded::<4>(bytes)?)),
             (Kind::Inet6, _) => inet6(Ipv6Addr::from(padded::<16>(bytes)?), out),
-            (_, logged) => temporal::write(bytes, logged, self.digits(), &self.zone, out)?,
+            (_, logged) => temporal::write(bytes, logged, self.digits(), &self.style.zone, out)?,
         }
         Ok(())
     }
 }
 
-/// SHOW prints `?` for a character beyond three bytes of UTF-8, so such a label is not known.
 fn label(labels: &[String], index: usize) -> Result<&[u8], Malformed> {
-    let exact = |label: &&String| !label.contains(['?', char::REPLACEMENT_CHARACTER]);
+    let exact = |label: &&String| !label.contains(char::REPLACEMENT_CHARACTER);
     let label = labels.get(index).filter(exact);
     label.map(String::as_bytes).ok_or(Malformed)
 }

@@ -3,6 +3,7 @@
 use std::io::{Cursor, Write};
 use std::iter::repeat_n;
 
+use super::Style;
 use crate::source::Malformed;
 use crate::source::input::{Input, big, little};
 
@@ -76,10 +77,20 @@ pub fn decimal(bytes: &[u8], precision: u8, scale: u8, out: &mut Vec<u8>) -> Res
 }
 
 /// A FLOAT or a DOUBLE, with the fixed `decimals` of FLOAT(M,D) if it has them.
-pub fn float(bytes: &[u8], decimals: Option<usize>, out: &mut Vec<u8>) -> Result<(), Malformed> {
+pub fn float(
+    bytes: &[u8],
+    decimals: Option<usize>,
+    style: &Style,
+    out: &mut Vec<u8>,
+) -> Result<(), Malformed> {
     let (value, significant) = match bytes.len() {
         4 => (f32::from_bits(little(bytes) as u32).into(), Some(6)),
         _ => (f64::from_bits(little(bytes)), None),
+    };
+    let value: f64 = if value == 0.0 && !style.signed_zero {
+        0.0
+    } else {
+        value
     };
     let Some(decimals) = decimals else {
         return general(value, significant, out);
