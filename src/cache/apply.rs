@@ -149,7 +149,7 @@ impl Cache {
         true
     }
 
-    fn redirection(&self, error: &ServerError, from: &Node) -> Option<Arc<Node>> {
+    pub(super) fn redirection(&self, error: &ServerError, from: &Node) -> Option<Arc<Node>> {
         let details = error
             .details()
             .filter(|_| is_redirect(error) && self.settings.is_cluster())?;

@@ -4,6 +4,8 @@ mod apply;
 mod lease;
 mod marker;
 mod node;
+mod redisson;
+mod script;
 mod sweep;
 mod topology;
 
@@ -11,17 +13,23 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use redis::Value;
 use tokio::sync::Notify;
 
 pub use lease::Lease;
 pub use marker::{About, MarkerKey};
 pub use node::Error;
+pub use redisson::{Claim, Held};
 pub use sweep::Found;
 pub use topology::Topology;
 
+use crate::backoff::Backoff;
 use crate::endpoint::Endpoint;
 use node::Node;
 use topology::Map;
+
+/// How often a single command is sent on, or again, while its slot moves.
+const MOST_REDIRECTS: u32 = 5;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
@@ -50,6 +58,7 @@ pub struct Cache {
     nodes: Mutex<HashMap<(String, u16), Weak<Node>>>,
     /// Redis has said that the map is out of date.
     moved: Notify,
+    redisson: redisson::Shared,
 }
 
 impl Cache {
@@ -63,6 +72,7 @@ impl Cache {
             guides: guides.collect(),
             nodes: Mutex::default(),
             moved: Notify::new(),
+            redisson: redisson::Shared::default(),
         })
     }
 
@@ -93,7 +103,7 @@ impl Cache {
         node
     }
 
-    /// Runs a command on the primary that has `key`.
+    /// Runs a command on the primary that has `key`, and follows the key if its slot is moving.
     async fn ask<T: redis::FromRedisValue>(
         &self,
         db: u32,
@@ -101,6 +111,28 @@ impl Cache {
         command: redis::Cmd,
     ) -> Result<T, Error> {
         let map = self.map();
-        map.owner(map.slot(key))?.ask(db, command).await
+        let mut node = map.owner(map.slot(key))?.clone();
+        let (mut commands, mut backoff) = (redis::Pipeline::with_capacity(1), Backoff::default());
+        let mut reply = node.send(db, commands.add_command(command)).await?.pop();
+        for _ in 0..MOST_REDIRECTS {
+            let Some(Value::ServerError(error)) = &reply else {
+                break;
+            };
+            match self.redirection(error, &node) {
+                Some(target) => node = target,
+                // Only some of the command's keys have moved so far.
+                None if error.code() == "TRYAGAIN" => backoff.wait().await,
+                None => break,
+            }
+            let mut again = redis::pipe();
+            if error.code() != "MOVED" {
+                again.cmd("ASKING");
+            }
+            for command in commands.cmd_iter() {
+                again.add_command(command.clone());
+            }
+            reply = node.send(db, &again).await?.pop();
+        }
+        node.read(reply.unwrap_or_default())
     }
 }

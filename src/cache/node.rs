@@ -9,11 +9,11 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::aio::{ConnectionLike, MultiplexedConnection};
+use redis::aio::{AsyncPushSender, ConnectionLike, MultiplexedConnection};
 use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, Cmd, ConnectionAddr, ErrorKind, FromRedisValue,
-    IntoConnectionInfo, Pipeline, RedisConnectionInfo, RedisError, ServerError, TlsCertificates,
-    Value,
+    IntoConnectionInfo, Pipeline, ProtocolVersion, RedisConnectionInfo, RedisError, ServerError,
+    TlsCertificates, Value,
 };
 
 use crate::backoff::Backoff;
@@ -105,8 +105,12 @@ impl Node {
     ) -> Result<T, Error> {
         let mut pipeline = redis::pipe();
         let reply = self.send(db, pipeline.add_command(command)).await?.pop();
-        match reply.unwrap_or_default() {
-            Value::ServerError(error) if is_redirect(&error) => {
+        self.read(reply.unwrap_or_default())
+    }
+
+    pub fn read<T: FromRedisValue>(&self, reply: Value) -> Result<T, Error> {
+        match reply {
+            Value::ServerError(error) if is_redirect(&error) || error.code() == "TRYAGAIN" => {
                 Err(Error::Away(self.describe(&error)))
             }
             Value::ServerError(error) => Err(Error::Refused(self.describe(&error))),
@@ -199,9 +203,25 @@ impl Node {
     }
 
     async fn connect(&self, db: u32) -> Result<MultiplexedConnection, Error> {
-        let client =
-            client(&self.endpoint, db).map_err(|error| self.unfit(&format!("{error:#}")))?;
-        let config = AsyncConnectionConfig::new()
+        let config = AsyncConnectionConfig::new();
+        self.open(db, ProtocolVersion::RESP2, config).await
+    }
+
+    /// Opens a connection for subscriptions, whose messages go to `hear`.
+    pub async fn listen(&self, hear: impl AsyncPushSender) -> Result<MultiplexedConnection, Error> {
+        let config = AsyncConnectionConfig::new().set_push_sender(hear);
+        self.open(0, ProtocolVersion::RESP3, config).await
+    }
+
+    async fn open(
+        &self,
+        db: u32,
+        protocol: ProtocolVersion,
+        config: AsyncConnectionConfig,
+    ) -> Result<MultiplexedConnection, Error> {
+        let client = client(&self.endpoint, db, protocol);
+        let client = client.map_err(|error| self.unfit(&format!("{error:#}")))?;
+        let config = config
             .set_connection_timeout(Some(DEADLINE))
             .set_response_timeout(Some(DEADLINE));
         let link = client
@@ -235,9 +255,10 @@ pub fn is_redirect(error: &ServerError) -> bool {
     matches!(error.code(), "MOVED" | "ASK")
 }
 
-fn client(endpoint: &Endpoint, db: u32) -> anyhow::Result<Client> {
+fn client(endpoint: &Endpoint, db: u32, protocol: ProtocolVersion) -> anyhow::Result<Client> {
     let mut login = RedisConnectionInfo::default()
         .set_db(db.into())
+        .set_protocol(protocol)
         .set_skip_set_lib_name();
     if let Some(user) = &endpoint.user {
         login = login.set_username(user);

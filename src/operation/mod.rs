@@ -1,6 +1,7 @@
 //! What is to be done in Redis: made by rules, carried out by the cache, stored by retries.
 
 mod keys;
+mod lock_kind;
 
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 pub use keys::{Keys, Printed};
+pub use lock_kind::LockKind;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Operation {

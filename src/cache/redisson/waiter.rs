@@ -1,0 +1,56 @@
+//! Sleeping between attempts to take something, until Redisson's message says that it is free.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::subscriber::Subscription;
+use crate::cache::Cache;
+
+/// The safety net under messages, which a failover or a moving slot can lose.
+const SLOW_POLL: Duration = Duration::from_secs(1);
+/// For when no message can be expected.
+pub const QUICK_POLL: Duration = Duration::from_millis(50);
+
+pub struct Waiter<'a> {
+    cache: &'a Cache,
+    channel: Vec<u8>,
+    subscription: Option<Arc<Subscription>>,
+}
+
+impl<'a> Waiter<'a> {
+    pub fn new(cache: &'a Cache, channel: Vec<u8>) -> Self {
+        Self {
+            cache,
+            channel,
+            subscription: None,
+        }
+    }
+
+    /// Returns when another attempt is worth making, and after `limit` at the latest.
+    pub async fn wait(&mut self, limit: Duration) {
+        // Looked up each time, because the channel's primary or its connection may be a new one.
+        let map = self.cache.map();
+        let Ok(node) = map.owner(map.slot(&self.channel)) else {
+            return sleep(limit.min(QUICK_POLL)).await;
+        };
+        let subscribers = &self.cache.redisson.subscribers;
+        let subscription = subscribers.subscribe(node, &self.channel, self.cache.is_sharded());
+        let subscription = self.subscription.insert(subscription);
+        let poll = match subscription.is_live() {
+            true => SLOW_POLL,
+            false => QUICK_POLL,
+        };
+        let _ = timeout(limit.min(poll), subscription.bell.notified()).await;
+    }
+}
+
+impl Drop for Waiter<'_> {
+    /// A message wakes one waiter, which may have left some of what was freed, or all of it.
+    fn drop(&mut self) {
+        if let Some(subscription) = &self.subscription {
+            subscription.bell.notify_one();
+        }
+    }
+}

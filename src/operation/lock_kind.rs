@@ -1,0 +1,14 @@
+//! The kinds of lock that the daemon can share with an application.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LockKind {
+    /// The write side of Redisson's `RReadWriteLock`.
+    ReadWrite,
+    /// Redisson's `RLock`.
+    Reentrant,
+    /// A string that is set with `SET NX` and holds its owner's token.
+    Simple,
+}
