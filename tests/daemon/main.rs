@@ -2,9 +2,11 @@
 
 mod connections;
 mod deletes;
+mod deploy;
 mod double_delete;
 mod events;
 mod position;
+mod recipes;
 mod redis_failures;
 mod retries;
 mod schema;

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::port::Port;
 use crate::process::{Process, append_to, read, tail};
-use crate::{metrics, temp_dir};
+use crate::{http, metrics, temp_dir};
 
 pub struct Daemon {
     process: Option<Process>,
@@ -29,6 +29,24 @@ pub struct Output {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
+}
+
+impl Output {
+    /// Runs `command` to its end.
+    #[track_caller]
+    pub(crate) fn of(command: &mut Command, input: &str) -> Self {
+        let dir = temp_dir("cli");
+        let [stdin, stdout, stderr] = ["in", "out", "err"].map(|name| dir.path().join(name));
+        fs::write(&stdin, input).expect("write the input");
+        command.stdin(File::open(stdin).expect("open the input"));
+        command.stdout(append_to(&stdout));
+        let status = Process::spawn_redirected(command, &stderr).wait_exit();
+        Self {
+            code: status.code().unwrap_or(-1),
+            stdout: read(&stdout),
+            stderr: read(&stderr),
+        }
+    }
 }
 
 impl Daemon {
@@ -116,16 +134,12 @@ impl Daemon {
 
     /// The status and body of an HTTP request, if the daemon answers.
     pub fn get(&self, path: &str) -> Option<(u16, String)> {
-        let mut response = ureq::get(format!("http://127.0.0.1:{}{path}", self.http))
-            .config()
-            .proxy(None)
-            .http_status_as_error(false)
-            .timeout_global(Some(Duration::from_secs(5)))
-            .build()
-            .call()
-            .ok()?;
-        let body = response.body_mut().read_to_string().ok()?;
-        Some((response.status().as_u16(), body))
+        http::get(&format!("http://{}{path}", self.address()), &[])
+    }
+
+    /// Where it serves HTTP.
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.http)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -163,18 +177,7 @@ impl Daemon {
 
     #[track_caller]
     pub fn cli_with_input(&self, arguments: &[&str], input: &str) -> Output {
-        let dir = temp_dir("cli");
-        let [stdin, stdout, stderr] = ["in", "out", "err"].map(|name| dir.path().join(name));
-        fs::write(&stdin, input).expect("write the input");
-        let mut command = self.command(arguments);
-        command.stdin(File::open(stdin).expect("open the input"));
-        command.stdout(append_to(&stdout));
-        let status = Process::spawn_redirected(&mut command, &stderr).wait_exit();
-        Output {
-            code: status.code().unwrap_or(-1),
-            stdout: read(&stdout),
-            stderr: read(&stderr),
-        }
+        Output::of(&mut self.command(arguments), input)
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -188,7 +191,7 @@ impl Daemon {
             .arg(self.config_path())
             .env_clear()
             .envs(inherited)
-            .env("CACHETAIL_HTTP__LISTEN", format!("127.0.0.1:{}", self.http))
+            .env("CACHETAIL_HTTP__LISTEN", self.address())
             .envs(&self.env);
         command
     }

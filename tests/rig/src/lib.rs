@@ -7,24 +7,29 @@
 
 mod certificates;
 mod daemon;
+mod http;
 mod metrics;
 mod mysql;
 mod port;
 mod process;
+mod prometheus;
 mod proxy;
 mod rabbitmq;
 mod redis;
 mod server;
+mod tool;
 mod wait;
 
 pub use crate::certificates::Certificates;
 pub use crate::daemon::{Daemon, Output};
 pub use crate::mysql::{GTID, MySql, Session};
 pub use crate::port::free_port;
+pub use crate::prometheus::Prometheus;
 pub use crate::proxy::Proxy;
 pub use crate::rabbitmq::RabbitMq;
 pub use crate::redis::{Cluster, Redis, Sentinel};
 pub use crate::server::Server;
+pub use crate::tool::Tool;
 pub use crate::wait::{wait_for, wait_up_to};
 
 fn temp_dir(name: &str) -> tempfile::TempDir {

@@ -6,11 +6,11 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, fs, io, thread};
 
-/// Returns from the test, saying so, if one of the servers is missing. With `CI` set it panics.
+/// Returns from the test, saying so, if a server or tool is missing. With `CI` set it panics.
 #[macro_export]
 macro_rules! require {
     ($($server:expr),+ $(,)?) => {
-        if $($crate::Server::skips_test($server))||+ {
+        if $($server.skips_test())||+ {
             return;
         }
     };
@@ -52,38 +52,18 @@ impl Server {
     #[doc(hidden)]
     #[track_caller]
     pub fn skips_test(self) -> bool {
-        if self.is_available() {
-            return false;
-        }
-        assert!(env::var_os("CI").is_none(), "{}", self.advice());
-        let test = thread::current().name().unwrap_or("a test").to_owned();
-        // Unlike `eprintln!`, this is not captured by the test harness.
-        let _ = writeln!(io::stderr(), "SKIPPED {test}: {}", self.advice());
-        true
+        skips_test(self.name(), self.is_available())
     }
 
     pub(crate) fn binary(self) -> &'static Path {
-        self.find().unwrap_or_else(|| panic!("{}", self.advice()))
-    }
-
-    fn advice(self) -> String {
-        format!("{0} is missing; `scripts/servers {0}` gets it", self.name())
+        self.find()
+            .unwrap_or_else(|| panic!("{}", advice(self.name())))
     }
 
     fn find(self) -> Option<&'static Path> {
         static FOUND: [OnceLock<Option<PathBuf>>; 9] = [const { OnceLock::new() }; 9];
-        let variable = self.name().to_uppercase().replace(['-', '.'], "_");
-        let named = || env::var_os(format!("CACHETAIL_TEST_{variable}")).map(PathBuf::from);
-        let found = FOUND[self as usize].get_or_init(|| named().or_else(|| self.search()));
-        found.as_deref()
-    }
-
-    fn search(self) -> Option<PathBuf> {
-        let cached = cache_dir().join("servers").join(self.name()).join("bin");
-        env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .chain(["/usr/sbin".into(), "/usr/lib/rabbitmq/bin".into(), cached])
-            .map(|folder| folder.join(self.program()))
-            .find(|binary| self.is(binary))
+        let search = || find(self.name(), self.program(), |binary| self.is(binary));
+        FOUND[self as usize].get_or_init(search).as_deref()
     }
 
     fn program(self) -> &'static str {
@@ -109,6 +89,35 @@ impl Server {
             Self::RabbitMq4 => has_plugin(binary, "rabbit-4."),
         }
     }
+}
+
+#[track_caller]
+pub(crate) fn skips_test(name: &str, is_available: bool) -> bool {
+    if is_available {
+        return false;
+    }
+    assert!(env::var_os("CI").is_none(), "{}", advice(name));
+    let test = thread::current().name().unwrap_or("a test").to_owned();
+    // Unlike `eprintln!`, this is not captured by the test harness.
+    let _ = writeln!(io::stderr(), "SKIPPED {test}: {}", advice(name));
+    true
+}
+
+pub(crate) fn advice(name: &str) -> String {
+    format!("{name} is missing; put it on PATH, or try `scripts/servers {name}`")
+}
+
+/// The binary that `scripts/servers` has named, or else the first `program` that fits.
+pub(crate) fn find(name: &str, program: &str, fits: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    let variable = name.to_uppercase().replace(['-', '.'], "_");
+    if let Some(named) = env::var_os(format!("CACHETAIL_TEST_{variable}")) {
+        return Some(named.into());
+    }
+    let cached = cache_dir().join("servers").join(name).join("bin");
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .chain(["/usr/sbin".into(), "/usr/lib/rabbitmq/bin".into(), cached])
+        .map(|folder| folder.join(program))
+        .find(|binary| fits(binary))
 }
 
 pub(crate) fn cache_dir() -> PathBuf {
