@@ -3,36 +3,65 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use axum::http::{StatusCode, header};
-use axum::routing::get;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::response::IntoResponse;
+use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
+use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::net::TcpListener;
 
-use super::{Health, metrics};
+use super::{Health, Status, metrics, process};
+
+type Sources = (Health, PrometheusHandle);
 
 /// Starts recording metrics, and serves them and the daemon's health in the background.
 pub async fn serve(address: SocketAddr, health: Health) -> Result<()> {
     let listener = TcpListener::bind(address).await.with_context(|| {
         format!("cannot listen on {address}; set http.listen to a free address")
     })?;
-    let recorder = metrics::install()?;
-    let metrics = async move || {
-        let text = [(header::CONTENT_TYPE, "text/plain; version=0.0.4")];
-        (text, recorder.render())
-    };
-    let status = {
-        let health = health.clone();
-        async move || Json(health.report())
-    };
-    let ready = async move || match health.report().unready() {
-        reasons if reasons.is_empty() => (StatusCode::OK, "ready\n".into()),
-        reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons),
-    };
     let routes = Router::new()
-        .route("/metrics", get(metrics))
+        .route("/", file("text/html", include_str!("page/index.html")))
+        .route("/page.css", file("text/css", include_str!("page/page.css")))
+        .route(
+            "/page.js",
+            file("text/javascript", include_str!("page/page.js")),
+        )
+        .route("/metrics", get(scrape))
         .route("/healthz", get(async || "alive\n"))
         .route("/readyz", get(ready))
-        .route("/status", get(status));
+        .route("/status", get(status))
+        .with_state((health, metrics::install()?));
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
+}
+
+fn file(kind: &'static str, text: &'static str) -> MethodRouter<Sources> {
+    let headers = [
+        (CONTENT_TYPE, kind),
+        (CONTENT_SECURITY_POLICY, "default-src 'self'"),
+    ];
+    get((headers, text))
+}
+
+async fn scrape(State((health, recorder)): State<Sources>) -> impl IntoResponse {
+    // These grow with the clock, so they are right even while nothing else moves.
+    let report = health.report();
+    metrics::lag_seconds().set(report.lag_seconds);
+    metrics::position_age_seconds().set(report.position_age_seconds);
+    metrics::ready().set(u8::from(report.unready().is_empty()));
+    let text = recorder.render() + &process::render();
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], text)
+}
+
+async fn ready(State((health, _)): State<Sources>) -> (StatusCode, String) {
+    match health.report().unready() {
+        reasons if reasons.is_empty() => (StatusCode::OK, "ready\n".into()),
+        reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons),
+    }
+}
+
+async fn status(State((health, recorder)): State<Sources>) -> Json<Status> {
+    Json(Status::new(health.report(), &recorder.render()))
 }

@@ -41,16 +41,31 @@ declare! {
     operations(rule) -> Counter;
     /// Keys and hash fields that existed and were removed.
     keys_removed(rule) -> Counter;
+    /// Keys that were given a value.
+    keys_written(rule) -> Counter;
     /// Keys that Redis refused or did not answer for.
     failures(rule) -> Counter;
     /// Time from a commit to the end of its first pass in Redis, sampled once a batch.
     invalidation_seconds() -> Histogram;
+    /// Age of the oldest change that may be unread: 0 when idle, and rising when stuck.
+    lag_seconds() -> Gauge;
+    /// Time since the reader was at the saved position, which waits for the oldest unfinished work.
+    position_age_seconds() -> Gauge;
     /// Memory taken by operations that wait for their delay.
     delayed_bytes() -> Gauge;
     /// 1 while a rule does not fit its table, and sweeps in place of deleting.
     rule_broken(rule) -> Gauge;
     /// Values that held their key's separator in a placeholder not marked `any`.
     separator_values(rule) -> Counter;
+
+    /// Queries of refresh and keys_query, by whether they were `done` or `failed`.
+    queries(rule, outcome) -> Counter;
+    /// Time spent waiting for a lock.
+    lock_wait_seconds(rule) -> Histogram;
+    /// Locks that were not had in time.
+    lock_timeouts(rule) -> Counter;
+    /// Keys compared with the database: `fresh`, `stale` (and then removed), `absent` or `failed`.
+    audits(rule, outcome) -> Counter;
 
     /// Requests for a sweep, before they are merged.
     sweep_requests(rule, cause) -> Counter;
@@ -76,6 +91,60 @@ declare! {
     visibility_wait_seconds(server) -> Gauge;
     /// 1 on the leader, 0 on a standby.
     leader() -> Gauge;
+    /// 1 while /readyz answers 200.
+    ready() -> Gauge;
+    /// Reloads of the config file, by whether they were `done` or `failed`.
+    reloads(outcome) -> Counter;
+    /// 1 while the config file has been refused, and earlier rules are in force.
+    reload_failed() -> Gauge;
+    /// Always 1.
+    build_info(version) -> Gauge;
+}
+
+/// Starts a rule's counters at 0, without which Prometheus would miss their first rise.
+pub(super) fn start_rule(rule: &str) {
+    let plain = [
+        operations,
+        keys_removed,
+        keys_written,
+        failures,
+        separator_values,
+        lock_timeouts,
+        sweeps,
+        sweeps_skipped,
+        keys_queued,
+        dead_letters,
+    ];
+    for counter in plain {
+        counter(rule).increment(0);
+    }
+    for outcome in ["done", "failed"] {
+        queries(rule, outcome).increment(0);
+        retries(rule, outcome).increment(0);
+    }
+    for outcome in ["fresh", "stale", "absent", "failed"] {
+        audits(rule, outcome).increment(0);
+    }
+    rule_broken(rule).increment(0);
+}
+
+fn start() {
+    build_info(env!("CARGO_PKG_VERSION")).set(1);
+    let counters = [
+        rows(),
+        reloads("done"),
+        reloads("failed"),
+        replays("overflow"),
+        replays("redis"),
+        dead_letters(""),
+    ];
+    for counter in counters {
+        counter.increment(0);
+    }
+    for gauge in [leader(), reload_failed(), delayed_bytes()] {
+        gauge.set(0);
+    }
+    let _empty = invalidation_seconds();
 }
 
 pub(super) fn install() -> Result<PrometheusHandle> {
@@ -83,6 +152,7 @@ pub(super) fn install() -> Result<PrometheusHandle> {
         .set_buckets(&SECONDS)?
         .install_recorder()?;
     describe();
+    start();
     let recorder = handle.clone();
     tokio::spawn(async move {
         // Histograms keep their samples until this folds them into buckets.

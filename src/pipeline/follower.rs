@@ -117,6 +117,7 @@ impl Live<'_> {
             let read = self.follower.read().await;
             self.dispatch().await;
             read?;
+            daemon.health.set_read(self.follower.reader.committed());
             if self.checkpointed.elapsed() > CHECKPOINT_EVERY {
                 self.checkpoint();
                 if connected.elapsed() > Duration::from_secs(5) {

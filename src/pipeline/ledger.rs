@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -20,9 +21,23 @@ struct Entry {
     /// Lower is earlier.
     order: i64,
     checkpoint: Checkpoint,
+    made: Instant,
 }
 
 impl Hold {
+    fn new(order: i64, checkpoint: Checkpoint, made: Instant) -> Self {
+        Self(Arc::new(Entry {
+            order,
+            checkpoint,
+            made,
+        }))
+    }
+
+    /// When the reader was at this checkpoint.
+    pub fn made(&self) -> Instant {
+        self.0.made
+    }
+
     pub fn earlier(self, other: Self) -> Self {
         if self.0.order <= other.0.order {
             self
@@ -51,10 +66,7 @@ impl Ledger {
     pub fn new(checkpoint: Checkpoint) -> Self {
         Self(Mutex::new(Holds {
             older: VecDeque::new(),
-            newest: Hold(Arc::new(Entry {
-                order: 0,
-                checkpoint,
-            })),
+            newest: Hold::new(0, checkpoint, Instant::now()),
         }))
     }
 
@@ -69,7 +81,7 @@ impl Ledger {
         let order = holds.newest.0.order + 1;
         let passed = std::mem::replace(
             &mut holds.newest,
-            Hold(Arc::new(Entry { order, checkpoint })),
+            Hold::new(order, checkpoint, Instant::now()),
         );
         holds.older.retain(|hold| hold.strong_count() > 0);
         holds.older.push_back(Arc::downgrade(&passed.0));
@@ -102,10 +114,9 @@ impl Ledger {
             },
             ..Checkpoint::clone(&settled)
         };
-        let order = settled.0.order - 1;
-        let entry = Arc::new(Entry { order, checkpoint });
-        self.0.lock().older.push_front(Arc::downgrade(&entry));
-        Hold(entry)
+        let hold = Hold::new(settled.0.order - 1, checkpoint, settled.made());
+        self.0.lock().older.push_front(Arc::downgrade(&hold.0));
+        hold
     }
 }
 

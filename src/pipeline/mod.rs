@@ -49,6 +49,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
     let (store, saved) = Store::open(&config.state_dir, &config.name)?;
     let health = Health::default();
     http::serve(config.listen, health.clone()).await?;
+    health.introduce(&config.name, config.rules.listed());
     let cache = Cache::new(&config.redis);
     if let Err(cache::Error::Unfit(why)) = cache.check().await {
         bail!("redis: {why}");

@@ -146,8 +146,9 @@ impl Term {
         loop {
             health.set_position(saved.progress.checkpoint.position.to_string());
             sleep(SAVE_EVERY).await;
-            let progress = self.progress();
+            let (progress, passed) = (self.progress(), self.ledger.settled().made());
             if progress == saved.progress {
+                health.set_position_time(passed);
                 continue;
             }
             let next = Saved {
@@ -157,6 +158,7 @@ impl Term {
             match store.save(&next).await {
                 Ok(()) => {
                     health.clear("state");
+                    health.set_position_time(passed);
                     *saved = next;
                 }
                 Err(error) => health.warning("state", error),

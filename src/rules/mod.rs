@@ -21,6 +21,7 @@ pub use review::{Finding, Severity, review, suggest};
 pub use target::Target;
 pub use template::{Encoding, Template};
 
+use crate::observe::Listed;
 use crate::operation::{Action, Operation};
 use crate::source::{Catalog, TableName, TablePattern};
 
@@ -92,6 +93,15 @@ impl Rules {
     /// The rules that map a table, each with its place in the list.
     fn mapping(&self, table: &TableName) -> impl Iterator<Item = (usize, &Arc<Rule>)> {
         self.iter().enumerate().filter(|(_, rule)| rule.maps(table))
+    }
+
+    /// The rules as `/status` lists them.
+    pub fn listed(&self) -> Arc<[Listed]> {
+        let listed = |rule: &Arc<Rule>| Listed {
+            name: rule.name.to_string(),
+            tables: rule.tables.iter().map(ToString::to_string).collect(),
+        };
+        self.iter().map(listed).collect()
     }
 
     pub fn tables(&self) -> Vec<TablePattern> {

@@ -5,6 +5,7 @@ mod deletes;
 mod deploy;
 mod double_delete;
 mod events;
+mod observe;
 mod position;
 mod recipes;
 mod redis_failures;

@@ -1,0 +1,63 @@
+// Shows /status, afresh every two seconds. What the daemon says is only ever set as text.
+
+const COLUMNS = [
+  "operations", "keys_removed", "keys_written", "failures",
+  "dead_letters", "sweeps", "audits", "stale",
+];
+const ALARMING = ["failures", "dead_letters", "stale"];
+
+const count = (number) => number.toLocaleString("en");
+const duration = (seconds) =>
+  seconds < 120 ? `${seconds.toFixed(1)} s` : `${count(Math.round(seconds / 60))} min`;
+const element = (tag, textContent, className = "") =>
+  Object.assign(document.createElement(tag), { textContent, className });
+const set = (id, textContent, className = "") =>
+  Object.assign(document.getElementById(id), { textContent, className });
+
+function row(rule, figures) {
+  const name = figures.rule_broken
+    ? element("td", `${rule.name} (broken)`, "bad")
+    : element("td", rule.name);
+  name.append(element("small", rule.tables.join(", ")));
+  const cells = COLUMNS.map((column) => {
+    const alarming = figures[column] > 0 && ALARMING.includes(column);
+    return element("td", count(figures[column]), alarming ? "bad" : "");
+  });
+  const row = element("tr", "");
+  row.append(name, ...cells);
+  return row;
+}
+
+function show(status) {
+  const { dead = 0, ...waiting } = status.queues;
+  const troubles = (kind, className) =>
+    Object.entries(kind).map(([part, why]) => element("li", `${part}: ${why}`, className));
+  document.title = `cachetail ${status.name}`;
+  set("name", status.name);
+  set("state", status.ready ? "ready" : "not ready", status.ready ? "good" : "bad");
+  set("role", status.role);
+  set("lag", duration(status.lag_seconds), status.lag_seconds > 10 ? "warn" : "");
+  set("age", duration(status.position_age_seconds), status.position_age_seconds > 60 ? "warn" : "");
+  set("retries", count(Object.values(waiting).reduce((a, b) => a + b, 0)));
+  set("dead", count(dead), dead ? "bad" : "");
+  set("position", status.position ?? "none");
+  set("version", status.version);
+  document.getElementById("troubles")
+    .replaceChildren(...troubles(status.problems, "bad"), ...troubles(status.warnings, "warn"));
+  document.getElementById("rules")
+    .replaceChildren(...status.rules.map((rule) => row(rule, status.figures[rule.name])));
+}
+
+async function refresh() {
+  try {
+    const response = await fetch("status", { signal: AbortSignal.timeout(5000) });
+    show(await response.json());
+    document.body.className = "";
+  } catch {
+    set("state", "no answer", "bad");
+    document.body.className = "silent";
+  }
+  setTimeout(refresh, 2000);
+}
+
+refresh();
