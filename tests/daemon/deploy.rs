@@ -1,6 +1,7 @@
 //! The files in `deploy/`, each put to the tool that reads it.
 
 mod helm;
+mod monitoring;
 
 use std::fs;
 
