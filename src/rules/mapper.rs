@@ -64,6 +64,7 @@ impl Mapper {
             Change::Rows(rows) => self.map_rows(rows, catalog),
             Change::Table(table, layout, cause) => self.sweep_table(table, layout, cause, catalog),
             Change::Anything(cause) => self.sweep_all(cause, catalog),
+            Change::Ddl(..) => {}
             Change::XaStart => {
                 self.abandon_transaction();
                 let batch = std::mem::take(&mut self.sink.collector);

@@ -19,11 +19,12 @@ use jiff::tz::TimeZone;
 
 pub use binlog::{Cause, Change, Reader};
 pub use error::{Error, Malformed};
+pub use input::little;
 pub use position::Position;
 pub use row::{Presence, Row, RowChange, Rows, RowsKind, Table, Unknown, Values};
 pub use schema::{
-    Catalog, Column, Effect, ForeignKey, Kind, Layout, Reaction, Statement, TableName,
-    TablePattern, quote,
+    Catalog, Column, Ddl, Effect, Filter, ForeignKey, Kind, Layout, Reaction, Statement, TableName,
+    TablePattern, Verb, quote,
 };
 pub use server::Server;
 pub use session::{Record, Session};

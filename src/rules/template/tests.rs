@@ -9,6 +9,7 @@ fn layout(declared: &str) -> Layout {
     Layout {
         columns: vec![column],
         gone: Vec::new(),
+        primary_key: Vec::new(),
         foreign_keys: Vec::new(),
         read_at: Position::default(),
     }

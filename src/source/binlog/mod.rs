@@ -8,7 +8,7 @@ mod tables;
 
 pub use reader::Reader;
 
-use super::{Layout, Rows, TableName};
+use super::{Ddl, Layout, Rows, TableName};
 
 /// Something that the log says has happened.
 pub enum Change<'a> {
@@ -17,6 +17,9 @@ pub enum Change<'a> {
     Table(&'a TableName, &'a Layout, Cause),
     /// Any row of any table may have changed.
     Anything(Cause),
+    /// A statement on any table, followed or not, with its time in Unix seconds. What it means
+    /// for the rows of followed tables comes after it, as `Table`.
+    Ddl(&'a Ddl, u32),
     /// The rows from here to `XaPrepare` take effect only with an `XaCommit` of the same id.
     XaStart,
     XaPrepare(&'a str),

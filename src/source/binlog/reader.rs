@@ -13,7 +13,9 @@ use super::{Cause, Change};
 use crate::source::input::inflate;
 use crate::source::row::Scratch;
 use crate::source::value::Charset;
-use crate::source::{Catalog, Error, Position, Rows, Server, Settings, Statement, TablePattern};
+use crate::source::{
+    Catalog, Ddl, Error, Position, Rows, Server, Settings, Statement, TablePattern, Verb,
+};
 
 /// How long a link may be silent, heartbeats and all. It doubles each time in a row, since one
 /// huge event on a slow link looks the same.
@@ -168,7 +170,7 @@ impl Reader {
             }
         }
         match event {
-            Ok(Event::Rows(rows)) => self.rows(rows, emit),
+            Ok(Event::Rows(rows)) => self.rows(rows, header.timestamp(), emit),
             Ok(Event::TableMap { id, body }) if self.tables.has_seen(id, body) => {}
             Ok(Event::TableMap { id, body }) => {
                 Box::pin(
@@ -178,7 +180,9 @@ impl Reader {
                 .await?;
             }
             Ok(Event::Query(query)) if query.sql == b"BEGIN" => self.cursor.begin(),
-            Ok(Event::Query(query)) => Box::pin(self.statement(query, emit)).await?,
+            Ok(Event::Query(query)) => {
+                Box::pin(self.statement(query, header.timestamp(), emit)).await?
+            }
             Ok(Event::Gtid { id, begins, xa }) => {
                 // The library passes over a transaction that it fails to decompress.
                 if !self.cursor.open(id, begins) {
@@ -247,7 +251,7 @@ impl Reader {
         })
     }
 
-    fn rows(&mut self, event: RowsEvent, emit: &mut impl FnMut(Change, &Catalog)) {
+    fn rows(&mut self, event: RowsEvent, time: u32, emit: &mut impl FnMut(Change, &Catalog)) {
         let catalog = &self.tables.catalog;
         let mut inflated = Vec::new();
         let change = match self.tables.get(event.table_id) {
@@ -258,6 +262,7 @@ impl Reader {
                 Change::Rows(Rows {
                     table,
                     kind: event.kind,
+                    time,
                     flags: event.flags,
                     present: event.present,
                     data: if event.compressed {
@@ -282,9 +287,13 @@ impl Reader {
     async fn statement(
         &mut self,
         query: Query<'_>,
+        time: u32,
         emit: &mut impl FnMut(Change, &Catalog),
     ) -> Result<(), Error> {
-        let statement = self.classify(&query).await?;
+        let (statement, ddl) = self.classify(&query).await?;
+        if let Some(ddl) = &ddl {
+            emit(Change::Ddl(ddl, time), self.catalog());
+        }
         let reach = self.reach();
         match statement {
             Statement::Harmless => {}
@@ -297,6 +306,18 @@ impl Reader {
             Statement::XaEnd(xid) => self.xid = xid,
             Statement::XaCommit(xid) => emit(Change::XaCommit(&xid), self.catalog()),
             Statement::XaRollback(xid) => emit(Change::XaRollback(&xid), self.catalog()),
+            // Reading the layout again could only make it too new for the rows that follow.
+            Statement::Ddl(_)
+                if let Some(Ddl {
+                    verb: Verb::Truncate,
+                    tables,
+                    ..
+                }) = &ddl
+                    && let [name] = &tables[..]
+                    && let Some(layout) = self.catalog().get(name).filter(|it| it.exists()) =>
+            {
+                emit(Change::Table(name, layout, Cause::Ddl), self.catalog());
+            }
             Statement::Ddl(effects) => self.tables.alter(effects, &reach, emit).await?,
             Statement::DropDatabase(database) => {
                 let effects = self.tables.of_database(database);
@@ -314,9 +335,9 @@ impl Reader {
         Ok(())
     }
 
-    async fn classify(&mut self, query: &Query<'_>) -> Result<Statement, Error> {
+    async fn classify(&mut self, query: &Query<'_>) -> Result<(Statement, Option<Ddl>), Error> {
         let Ok((backslash_escapes, collation)) = query.dialect() else {
-            return Ok(Statement::Unknown);
+            return Ok((Statement::Unknown, None));
         };
         let charset = match collation.filter(|_| !query.sql.is_ascii()) {
             Some(id) => self.tables.charset(id, self.cursor.position()).await?,
@@ -324,12 +345,14 @@ impl Reader {
         };
         let mut sql = Vec::new();
         if charset.write(query.sql, &mut sql).is_err() {
-            return Ok(Statement::Unknown);
+            return Ok((Statement::Unknown, None));
         }
         let (sql, database) = (
             String::from_utf8_lossy(&sql),
             String::from_utf8_lossy(query.database),
         );
-        Ok(Statement::classify(&sql, &database, backslash_escapes))
+        let statement = Statement::classify(&sql, &database, backslash_escapes);
+        let ddl = Ddl::describe(&statement, &sql, &database, self.tables.folds_names);
+        Ok((statement, ddl))
     }
 }

@@ -5,6 +5,7 @@ use crate::source::Malformed;
 use crate::source::input::{Input, bit};
 use crate::source::value::Width;
 
+const STATEMENT_END: u16 = 1;
 const NO_FOREIGN_KEY_CHECKS: u16 = 1 << 1;
 /// MySQL 9.6 and later run cascades outside the engine, and log the rows that they change.
 const CASCADES_LOGGED: u16 = 1 << 4;
@@ -34,6 +35,8 @@ pub struct Scratch([Vec<Cell>; 2]);
 pub struct Rows<'a> {
     pub table: &'a Table,
     pub kind: RowsKind,
+    /// When the statement began, in Unix seconds.
+    pub time: u32,
     pub(in crate::source) flags: u16,
     /// Which columns the first and the second image of each row hold.
     pub(in crate::source) present: [&'a [u8]; 2],
@@ -58,6 +61,11 @@ impl Rows<'_> {
     /// Whether these changes may have cascaded to rows that the log does not show.
     pub fn hides_cascades(&self) -> bool {
         self.kind != RowsKind::Insert && self.flags & (NO_FOREIGN_KEY_CHECKS | CASCADES_LOGGED) == 0
+    }
+
+    /// Whether this is the last event of its statement.
+    pub fn ends_statement(&self) -> bool {
+        self.flags & STATEMENT_END != 0
     }
 
     /// Visits each row, and returns how many there were.
@@ -166,9 +174,15 @@ impl<'a> Image<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// False for a column that `binlog_row_image` has left out.
+    #[inline]
+    pub fn holds(&self, column: usize) -> bool {
+        self.cells.get(column) != Some(&Cell::Absent)
+    }
+
     /// The column as logged, or `None` for NULL.
     #[inline]
-    fn raw(&self, column: usize) -> Result<Option<&'a [u8]>, Unknown> {
+    pub fn raw(&self, column: usize) -> Result<Option<&'a [u8]>, Unknown> {
         match self.cells.get(column) {
             Some(&Cell::Bytes { start, end }) => Ok(Some(&self.data[start as usize..end as usize])),
             Some(Cell::Null) => Ok(None),
@@ -197,8 +211,8 @@ impl RowChange<'_> {
             return true;
         };
         columns.iter().any(|&column| {
-            let left_out = after.cells.get(column) == Some(&Cell::Absent);
-            !left_out && (after.raw(column).is_err() || before.raw(column) != after.raw(column))
+            after.holds(column)
+                && (after.raw(column).is_err() || before.raw(column) != after.raw(column))
         })
     }
 }

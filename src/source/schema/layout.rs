@@ -13,6 +13,9 @@ pub struct Layout {
     pub columns: Vec<Column>,
     /// Columns that the table once had. Their types still tell sweeps what the keys look like.
     pub gone: Vec<Column>,
+    /// The names of the primary key's columns, in the table's order.
+    #[serde(default)]
+    pub primary_key: Vec<String>,
     pub foreign_keys: Vec<ForeignKey>,
     /// Where the log ended just after the reading. A statement before this that changes the table
     /// shows that the layout was too new for the rows before it.
@@ -62,7 +65,7 @@ impl Layout {
 pub(super) async fn describe(
     session: &mut Session,
     name: &TableName,
-) -> Result<(Vec<Column>, Vec<ForeignKey>), Error> {
+) -> Result<(Vec<Column>, Vec<String>, Vec<ForeignKey>), Error> {
     let mut show = async |what| match session.query(&format!("{what} {}", name.quoted())).await {
         Err(error) if error::NO_SUCH_TABLE.contains(&error::code(&error)) => Ok(Vec::new()),
         result => result,
@@ -71,7 +74,13 @@ pub(super) async fn describe(
     let definition = show("SHOW CREATE TABLE").await?;
     let definition = definition.first().map(|row| row.text(1));
     let foreign_keys = foreign_keys(&definition.unwrap_or_default(), &name.database);
-    Ok((columns.iter().map(column).collect(), foreign_keys))
+    let primary = columns.iter().filter(|row| row.named(&["Key"]) == "PRI");
+    let primary_key = primary.map(|row| row.named(&["Field"])).collect();
+    Ok((
+        columns.iter().map(column).collect(),
+        primary_key,
+        foreign_keys,
+    ))
 }
 
 fn column(row: &Record) -> Column {

@@ -3,6 +3,8 @@
 mod alter;
 mod catalog;
 mod column;
+mod ddl;
+mod filter;
 mod layout;
 mod name;
 mod statement;
@@ -10,6 +12,8 @@ mod tokens;
 
 pub use catalog::Catalog;
 pub use column::{Column, Kind};
+pub use ddl::{Ddl, Verb};
+pub use filter::Filter;
 pub use layout::{ForeignKey, Layout, Reaction};
 pub use name::{TableName, TablePattern, quote};
 pub use statement::{Effect, Statement};

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatchPattern;
 
+use super::Filter;
+
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
     pub database: String,
@@ -43,12 +45,19 @@ pub fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-/// `database.table`, where `*` stands for any text. Case is ignored: at worst that deletes a key
-/// for a table's twin, whereas heeding it could miss the table itself.
+/// A set of tables. Case is ignored: at worst that deletes a key for a table's twin, whereas
+/// heeding it could miss the table itself.
 #[derive(Debug, Clone, PartialEq)]
-pub struct TablePattern {
-    database: Glob,
-    table: Glob,
+pub enum TablePattern {
+    /// `database.table`, where `*` stands for any text.
+    Glob {
+        database: Glob,
+        table: Glob,
+    },
+    Filter {
+        include: Filter,
+        exclude: Filter,
+    },
 }
 
 /// No name holds a NUL, so there is no wildcard for a single character.
@@ -57,11 +66,21 @@ type Glob = WildMatchPattern<'*', '\0'>;
 impl TablePattern {
     /// The pattern's text, taken as a name.
     pub fn as_name(&self) -> TableName {
-        TableName::new(self.database.to_string(), self.table.to_string())
+        let text = self.to_string();
+        let (database, table) = text.split_once('.').unwrap_or_default();
+        TableName::new(database, table)
     }
 
     pub fn matches(&self, name: &TableName) -> bool {
-        self.table.matches(&name.table) && self.database.matches(&name.database)
+        match self {
+            Self::Glob { database, table } => {
+                table.matches(&name.table) && database.matches(&name.database)
+            }
+            Self::Filter { include, exclude } => {
+                let name = format!("{}.{}", name.database, name.table);
+                include.matches(&name) && !exclude.matches(&name)
+            }
+        }
     }
 }
 
@@ -74,7 +93,7 @@ impl FromStr for TablePattern {
             [database, table]
                 if !database.is_empty() && !table.is_empty() && !text.contains(',') =>
             {
-                Ok(Self {
+                Ok(Self::Glob {
                     database: Glob::new_case_insensitive(database),
                     table: Glob::new_case_insensitive(table),
                 })
@@ -89,6 +108,9 @@ impl FromStr for TablePattern {
 
 impl fmt::Display for TablePattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.database, self.table)
+        match self {
+            Self::Glob { database, table } => write!(f, "{database}.{table}"),
+            Self::Filter { include, .. } => write!(f, "{include}"),
+        }
     }
 }
