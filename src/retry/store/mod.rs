@@ -4,9 +4,8 @@ mod local;
 mod rabbitmq;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 
@@ -18,8 +17,6 @@ pub use rabbitmq::RabbitMq;
 
 /// Due messages that are out of a store and being worked on, at most.
 pub const AT_ONCE: usize = 32;
-/// How long a store may take over one request.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub enum Store {
@@ -98,9 +95,4 @@ impl Store {
             Self::RabbitMq(broker) => broker.depth(queue).await,
         }
     }
-}
-
-async fn in_time<T>(request: impl Future<Output = Result<T>>) -> Result<T> {
-    let answer = tokio::time::timeout(PATIENCE, request).await;
-    answer.unwrap_or_else(|_| Err(anyhow!("no answer within {PATIENCE:?}")))
 }

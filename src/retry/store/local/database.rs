@@ -10,7 +10,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
-use crate::retry::store::in_time;
+use crate::deadline::in_time;
 
 /// The `user_version` that `schema.sql` sets.
 const VERSION: i64 = 1;

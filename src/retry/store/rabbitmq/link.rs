@@ -1,80 +1,18 @@
-//! One connection to the broker, made when it is needed and again when it is lost.
+//! A connection to the broker that knows the ladder's queues.
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
 use futures_util::FutureExt;
+use lapin::Channel;
 use lapin::message::Delivery as Received;
-use lapin::options::{BasicAckOptions, ConfirmSelectOptions};
-use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
-use lapin::uri::{AMQPScheme, AMQPUri};
-use lapin::{Channel, Connection, ConnectionProperties, DefaultConnectionBuilder};
-use parking_lot::Mutex;
+use lapin::options::BasicAckOptions;
 
 use super::topology::Topology;
-use crate::endpoint::Endpoint;
-use crate::retry::store::{Delivery, in_time};
+use crate::retry::store::Delivery;
 
-/// A connection that is silent for twice this time is given up.
-const HEARTBEAT_SECONDS: u16 = 5;
-const BLOCKED: &str = "blocked by a memory or disk alarm";
-
-pub struct Link {
-    pub topology: Arc<Topology>,
-    endpoint: Endpoint,
-    purpose: &'static str,
-    connection: Mutex<Option<Arc<Connection>>>,
-    connecting: tokio::sync::Mutex<()>,
-    idle: Mutex<Vec<Channel>>,
-}
+pub type Link = crate::rabbitmq::Link<Topology>;
 
 impl Link {
-    pub fn new(endpoint: &Endpoint, topology: Arc<Topology>, purpose: &'static str) -> Self {
-        Self {
-            topology,
-            endpoint: endpoint.clone(),
-            purpose,
-            connection: Mutex::default(),
-            connecting: tokio::sync::Mutex::default(),
-            idle: Mutex::default(),
-        }
-    }
-
-    /// Gives a request a deadline, and its error the broker's address.
-    pub async fn ask<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
-        in_time(request).await.map_err(|error| self.explain(error))
-    }
-
-    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let why = match error.downcast_ref::<lapin::Error>() {
-            _ if self.blocked() => BLOCKED.to_owned(),
-            // It prints its own cause, which the whole chain would repeat.
-            Some(error) => error.to_string(),
-            None => format!("{error:#}"),
-        };
-        anyhow!("RabbitMQ at {}: {why}", self.endpoint)
-    }
-
-    /// A channel in confirm mode that nobody else is using.
-    pub async fn channel(&self) -> Result<Channel> {
-        // A blocked connection is kept. lapin writes nothing to it, not even a close, so each
-        // one that was replaced would hold a thread and a socket until the alarm ended.
-        ensure!(!self.blocked(), BLOCKED);
-        if let Some(channel) = self.idle_channel() {
-            return Ok(channel);
-        }
-        let channel = self.connection().await?.create_channel().await?;
-        channel
-            .confirm_select(ConfirmSelectOptions::default())
-            .await?;
-        Ok(channel)
-    }
-
-    /// Takes back a channel on which nothing is outstanding. Any other is dropped, and so closed.
-    pub fn reuse(&self, channel: Channel) {
-        self.idle.lock().push(channel);
-    }
-
     /// Wraps a received message. Its channel stays open until it is acknowledged or dropped.
     pub fn delivery(self: &Arc<Self>, channel: &Channel, received: Received) -> Delivery {
         let (link, channel) = (self.clone(), channel.clone());
@@ -87,63 +25,4 @@ impl Link {
             remove: async move { link.ask(acknowledge).await }.boxed(),
         }
     }
-
-    fn idle_channel(&self) -> Option<Channel> {
-        let mut idle = self.idle.lock();
-        idle.retain(|channel| channel.status().connected());
-        idle.pop()
-    }
-
-    fn current(&self) -> Option<Arc<Connection>> {
-        let connection = self.connection.lock().clone();
-        connection.filter(|connection| connection.status().connected())
-    }
-
-    fn blocked(&self) -> bool {
-        self.current().is_some_and(|it| it.status().blocked())
-    }
-
-    async fn connection(&self) -> Result<Arc<Connection>> {
-        let _alone = self.connecting.lock().await;
-        if let Some(connection) = self.current() {
-            return Ok(connection);
-        }
-        let connection = Arc::new(connect(&self.endpoint, self.purpose).await?);
-        let channel = connection.create_channel().await?;
-        self.topology.declare_all(&channel).await?;
-        *self.connection.lock() = Some(connection.clone());
-        Ok(connection)
-    }
-}
-
-async fn connect(endpoint: &Endpoint, purpose: &str) -> Result<Connection> {
-    // What the endpoint leaves out stays as AMQP has it: guest, guest and the virtual host "/".
-    let mut uri = AMQPUri::default();
-    uri.authority.host = endpoint.host.clone();
-    uri.authority.port = endpoint.port;
-    uri.query.heartbeat = Some(HEARTBEAT_SECONDS);
-    if let Some(user) = &endpoint.user {
-        uri.authority.userinfo.username = user.clone();
-    }
-    if let Some(password) = endpoint.password.reveal()? {
-        uri.authority.userinfo.password = password;
-    }
-    if !endpoint.path.is_empty() {
-        uri.vhost = endpoint.path.clone();
-    }
-    let mut certificates = OwnedTLSConfig::default();
-    if let Some(tls) = &endpoint.tls {
-        uri.scheme = AMQPScheme::AMQPS;
-        certificates.cert_chain = tls.ca()?;
-        certificates.identity = tls.identity()?.map(|(pem, key)| OwnedIdentity::PKCS8 {
-            pem: pem.into(),
-            key: key.into(),
-        });
-    }
-    let name = format!("cachetail {purpose}");
-    let builder = DefaultConnectionBuilder::new()?
-        .with_uri(uri)
-        .with_tls_config(certificates)
-        .with_properties(ConnectionProperties::default().with_connection_name(name.into()));
-    Ok(builder.connect().await?)
 }

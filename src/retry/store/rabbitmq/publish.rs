@@ -1,22 +1,12 @@
 //! Publishing that succeeds only when the broker has made every message durable.
 
 use anyhow::{Result, bail};
-use lapin::options::BasicPublishOptions;
 use lapin::types::{AMQPValue, FieldTable};
-use lapin::{BasicProperties, Channel, Confirmation};
+use lapin::{BasicProperties, Channel};
 
 use super::link::Link;
+use crate::rabbitmq::{Fate, MANDATORY, Topology, persistent};
 use crate::retry::store::Message;
-
-const PERSISTENT: u8 = 2;
-
-/// The fate of a batch is that of its unluckiest message.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
-    Durable,
-    Rejected,
-    Unroutable,
-}
 
 pub async fn publish(link: &Link, messages: &[Message]) -> Result<()> {
     // lapin pins a returned message on whichever confirm comes next. On a shared channel that
@@ -24,7 +14,7 @@ pub async fn publish(link: &Link, messages: &[Message]) -> Result<()> {
     let channel = link.channel().await?;
     let mut fate = send(link, &channel, messages).await?;
     if fate == Fate::Unroutable {
-        link.topology.declare_all(&channel).await?;
+        link.topology.prepare(&channel).await?;
         fate = send(link, &channel, messages).await?;
     }
     link.reuse(channel);
@@ -35,30 +25,23 @@ pub async fn publish(link: &Link, messages: &[Message]) -> Result<()> {
     }
 }
 
+/// The fate of a batch is that of its unluckiest message.
 async fn send(link: &Link, channel: &Channel, messages: &[Message]) -> Result<Fate> {
-    let options = BasicPublishOptions {
-        mandatory: true,
-        ..Default::default()
-    };
     let mut confirms = Vec::new();
     for message in messages {
         let (queue, body) = (link.topology.name(message.queue), &message.body);
-        let sent = channel.basic_publish("".into(), queue, options, body, properties(message));
+        let sent = channel.basic_publish("".into(), queue, MANDATORY, body, properties(message));
         confirms.push(sent.await?);
     }
     let mut fate = Fate::Durable;
     for confirm in confirms {
-        fate = fate.max(match confirm.await? {
-            Confirmation::Ack(None) => Fate::Durable,
-            Confirmation::Ack(Some(_returned)) => Fate::Unroutable,
-            Confirmation::Nack(_) | Confirmation::NotRequested => Fate::Rejected,
-        });
+        fate = fate.max(confirm.await?.into());
     }
     Ok(fate)
 }
 
 fn properties(message: &Message) -> BasicProperties {
-    let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
+    let properties = persistent();
     let Some(reason) = &message.reason else {
         return properties.with_content_type("application/json".into());
     };

@@ -31,13 +31,6 @@ impl Topology {
         ShortString::truncated(format!("cachetail.{}.{queue}", self.name))
     }
 
-    pub async fn declare_all(&self, channel: &Channel) -> Result<()> {
-        for &queue in &self.queues {
-            self.declare(channel, queue).await?;
-        }
-        Ok(())
-    }
-
     /// Creates the queue if it is missing, and says how many messages are ready in it.
     pub async fn declare(&self, channel: &Channel, queue: Queue) -> Result<u32> {
         let (name, durable) = (self.name(queue), QueueDeclareOptions::durable());
@@ -69,5 +62,14 @@ impl Topology {
             arguments.insert("x-message-ttl".into(), delay);
         }
         arguments
+    }
+}
+
+impl crate::rabbitmq::Topology for Topology {
+    async fn prepare(&self, channel: &Channel) -> Result<()> {
+        for &queue in &self.queues {
+            self.declare(channel, queue).await?;
+        }
+        Ok(())
     }
 }
