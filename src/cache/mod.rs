@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 pub use lease::Lease;
 pub use marker::{About, MarkerKey};
 pub use node::Error;
-pub use redisson::{Claim, Held};
+pub use redisson::{Bloom, BloomShape, BloomState, Claim, Held, Permit, Semaphore};
 pub use sweep::Found;
 pub use topology::Topology;
 

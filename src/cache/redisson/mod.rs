@@ -3,12 +3,16 @@
 //! Channels go to scripts as arguments and not as keys: a key that never exists would have a
 //! cluster refuse the script for as long as its slot is on the move.
 
+mod bloom;
+mod latch;
 mod lock;
+mod semaphore;
 mod subscriber;
 mod waiter;
-mod watchdog;
 
+pub use bloom::{Bloom, BloomState, Shape as BloomShape};
 pub use lock::{Claim, Held};
+pub use semaphore::{Permit, Semaphore};
 
 use super::Cache;
 
@@ -16,7 +20,7 @@ use super::Cache;
 #[derive(Default)]
 pub struct Shared {
     subscribers: subscriber::Subscribers,
-    watchdog: watchdog::Watchdog,
+    watchdog: lock::Watchdog,
 }
 
 /// Joins a name to a prefix and a suffix so that the result stays in the name's cluster slot.

@@ -1,9 +1,10 @@
 //! Sleeping between attempts to take something, until Redisson's message says that it is free.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::subscriber::Subscription;
 use crate::cache::Cache;
@@ -16,20 +17,33 @@ pub const QUICK_POLL: Duration = Duration::from_millis(50);
 pub struct Waiter<'a> {
     cache: &'a Cache,
     channel: Vec<u8>,
+    since: Instant,
+    patience: Duration,
     subscription: Option<Arc<Subscription>>,
 }
 
 impl<'a> Waiter<'a> {
-    pub fn new(cache: &'a Cache, channel: Vec<u8>) -> Self {
+    pub fn new(cache: &'a Cache, channel: Vec<u8>, patience: Duration) -> Self {
         Self {
             cache,
             channel,
+            since: Instant::now(),
+            patience,
             subscription: None,
         }
     }
 
-    /// Returns when another attempt is worth making, and after `limit` at the latest.
-    pub async fn wait(&mut self, limit: Duration) {
+    /// Returns when another attempt is worth making, or at once with false if patience is over.
+    /// After `unannounced` one is worth making even without a message.
+    pub async fn wait(&mut self, unannounced: Option<Duration>) -> bool {
+        let left = self.patience.saturating_sub(self.since.elapsed());
+        if !left.is_zero() {
+            self.listen(left.min(unannounced.unwrap_or(left))).await;
+        }
+        !left.is_zero()
+    }
+
+    async fn listen(&mut self, limit: Duration) {
         // Looked up each time, because the channel's primary or its connection may be a new one.
         let map = self.cache.map();
         let Ok(node) = map.owner(map.slot(&self.channel)) else {
@@ -43,6 +57,13 @@ impl<'a> Waiter<'a> {
             false => QUICK_POLL,
         };
         let _ = timeout(limit.min(poll), subscription.bell.notified()).await;
+    }
+}
+
+impl fmt::Display for Waiter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let patience = humantime::format_duration(self.patience);
+        write!(f, "after a wait of {patience}")
     }
 }
 

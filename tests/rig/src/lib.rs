@@ -8,6 +8,7 @@
 mod certificates;
 mod daemon;
 mod http;
+mod java;
 mod metrics;
 mod mysql;
 mod port;
@@ -22,6 +23,7 @@ mod wait;
 
 pub use crate::certificates::Certificates;
 pub use crate::daemon::{Daemon, Output};
+pub use crate::java::Java;
 pub use crate::mysql::{GTID, MySql, Session};
 pub use crate::port::free_port;
 pub use crate::prometheus::Prometheus;

@@ -27,6 +27,8 @@ pub enum Server {
     Valkey,
     RabbitMq3,
     RabbitMq4,
+    Redisson3,
+    Redisson4,
 }
 
 impl Server {
@@ -42,6 +44,8 @@ impl Server {
             Self::Valkey => "valkey",
             Self::RabbitMq3 => "rabbitmq-3",
             Self::RabbitMq4 => "rabbitmq-4",
+            Self::Redisson3 => "redisson-3",
+            Self::Redisson4 => "redisson-4",
         }
     }
 
@@ -61,7 +65,7 @@ impl Server {
     }
 
     fn find(self) -> Option<&'static Path> {
-        static FOUND: [OnceLock<Option<PathBuf>>; 9] = [const { OnceLock::new() }; 9];
+        static FOUND: [OnceLock<Option<PathBuf>>; 11] = [const { OnceLock::new() }; 11];
         let search = || find(self.name(), self.program(), |binary| self.is(binary));
         FOUND[self as usize].get_or_init(search).as_deref()
     }
@@ -73,6 +77,7 @@ impl Server {
             Self::Redis => "redis-server",
             Self::Valkey => "valkey-server",
             Self::RabbitMq3 | Self::RabbitMq4 => "rabbitmq-server",
+            Self::Redisson3 | Self::Redisson4 => "java-fixture",
         }
     }
 
@@ -87,6 +92,7 @@ impl Server {
             Self::Valkey => version(binary).contains(" v="),
             Self::RabbitMq3 => has_plugin(binary, "rabbit-3."),
             Self::RabbitMq4 => has_plugin(binary, "rabbit-4."),
+            Self::Redisson3 | Self::Redisson4 => version(binary).starts_with(self.name()),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::lock::Hold;
+use super::Hold;
 
 /// A lock is first renewed after one or two of these, and then after each.
 const ROUND: Duration = Duration::from_millis(750);

@@ -1,12 +1,16 @@
 //! Taking, renewing and releasing locks. Each acquisition has an owner of its own, so none is
 //! reentrant, and two of the daemon's tasks exclude each other.
 
+mod watchdog;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
+
+pub use watchdog::Watchdog;
 
 use super::waiter::{QUICK_POLL, Waiter};
 use super::{derived, unique};
@@ -27,7 +31,7 @@ static RENEW: Script = Script::new(concat!(
 static RELEASE: Script = Script::new(concat!(
     include_str!("owned.lua"),
     include_str!("release.lua"),
-    include_str!("announce.lua")
+    include_str!("../announce.lua")
 ));
 
 /// A lock that the watchdog renews. If it is dropped, the lock stays until its lease runs out.
@@ -44,7 +48,7 @@ pub struct Claim {
     pub until: Instant,
 }
 
-pub(super) struct Hold {
+struct Hold {
     cache: Arc<Cache>,
     db: u32,
     name: Vec<u8>,
@@ -65,25 +69,19 @@ impl Cache {
         kind: LockKind,
         wait: Duration,
     ) -> Result<Held, Error> {
-        let started = Instant::now();
         let hold = Arc::new(Hold::new(self, db, name, kind));
-        let mut waiter = None;
+        let mut waiter = Waiter::new(self, hold.channel(), wait);
         while let Some(ttl) = hold.acquire().await? {
-            let left = wait.saturating_sub(started.elapsed());
-            if left.is_zero() {
-                return Err(Error::Refused(format!(
-                    "the lock \"{}\" is held by another client, still after {}",
-                    name.escape_ascii(),
-                    humantime::format_duration(wait)
-                )));
-            }
             // Nobody announces an expiry, and applications release simple locks in silence.
             let unannounced = match kind {
-                LockKind::Simple => QUICK_POLL,
-                _ => u64::try_from(ttl).map_or(left, |ttl| Duration::from_millis(ttl + 1)),
+                LockKind::Simple => Some(QUICK_POLL),
+                _ => (u64::try_from(ttl).ok()).map(|ttl| Duration::from_millis(ttl + 1)),
             };
-            let waiter = waiter.get_or_insert_with(|| Waiter::new(self, hold.channel()));
-            waiter.wait(left.min(unannounced)).await;
+            if !waiter.wait(unannounced).await {
+                let name = name.escape_ascii();
+                let why = format!("the lock \"{name}\" is held by another client, {waiter}");
+                return Err(Error::Refused(why));
+            }
         }
         self.redisson.watchdog.watch(&hold);
         Ok(Held(hold))
@@ -132,7 +130,7 @@ impl Hold {
     }
 
     /// Says whether the lock is still held.
-    pub(super) async fn renew(&self) -> Result<bool, Error> {
+    async fn renew(&self) -> Result<bool, Error> {
         let sent = Instant::now();
         let held = self.run(&RENEW, LEASE_MS).await?;
         *self.until.lock() = if held { sent + CERTAIN } else { sent };
