@@ -1,5 +1,6 @@
 //! Carries out operations: one pipeline for each primary, and only what failed comes back.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -9,12 +10,13 @@ use redis::{Cmd, Pipeline, ServerError, Value};
 
 use super::node::{Node, is_redirect};
 use super::topology::Map;
-use super::{Cache, Error};
+use super::{Cache, Error, Guard, write};
 use crate::observe::metrics;
 use crate::operation::{Action, Failure, Operation};
 
 /// Keys in one command. More would keep Redis from its other clients for too long.
 const MOST_KEYS: usize = 1000;
+const MOST_WRITES: usize = 250;
 /// How often a command is sent on, or split up, before it counts as refused.
 const MOST_HOPS: u32 = 6;
 
@@ -25,6 +27,7 @@ struct Piece<'a> {
     /// The operation's place in the batch.
     number: usize,
     indexes: &'a [usize],
+    guard: Option<&'a Guard>,
     /// The slot is on its way to the node that this is sent to.
     asking: bool,
 }
@@ -36,29 +39,42 @@ struct Routes<'a>(Vec<(Arc<Node>, u32, Vec<Piece<'a>>)>);
 type Failed<'a> = Vec<(Piece<'a>, Error)>;
 
 impl Cache {
-    /// Applies the operations that name their keys, and returns the parts that failed.
-    pub async fn apply(&self, operations: &[Operation]) -> Vec<Failure> {
+    /// Applies deletes, whatever locks they name, and returns the parts that failed.
+    pub async fn apply(&self, operations: &[impl Borrow<Operation>]) -> Vec<Failure> {
+        self.apply_guarded(operations, None).await
+    }
+
+    /// Applies writes too. When it returns, none of them can land any more.
+    pub async fn apply_guarded(
+        &self,
+        operations: &[impl Borrow<Operation>],
+        guard: Option<&Guard>,
+    ) -> Vec<Failure> {
+        let operations: Vec<&Operation> = operations.iter().map(Borrow::borrow).collect();
         let map = self.map();
         let orders: Vec<_> = operations
             .iter()
             .map(|operation| order(operation, &map))
             .collect();
         let (mut routes, mut failed) = (Routes::default(), Vec::new());
-        for (number, (operation, (order, slots))) in operations.iter().zip(&orders).enumerate() {
+        for (number, (&operation, (order, slots))) in operations.iter().zip(&orders).enumerate() {
             let keys = operation.keys();
             let slot = |index: usize| slots.get(index).copied().unwrap_or(0);
             let together = |&a: &usize, &b: &usize| match operation.action {
                 Action::DeleteFields { .. } => keys.get(a) == keys.get(b),
                 _ => slot(a) == slot(b),
             };
-            for indexes in order
-                .chunk_by(together)
-                .flat_map(|run| run.chunks(MOST_KEYS))
-            {
+            let most = if guard.is_some() {
+                MOST_WRITES
+            } else {
+                MOST_KEYS
+            };
+            for indexes in order.chunk_by(together).flat_map(|run| run.chunks(most)) {
                 let piece = Piece {
                     operation,
                     number,
                     indexes,
+                    guard,
                     asking: false,
                 };
                 match map.owner(slot(indexes[0])) {
@@ -85,14 +101,7 @@ impl Cache {
         pieces: Vec<Piece<'a>>,
         hops: u32,
     ) -> Failed<'a> {
-        let mut pipeline = Pipeline::with_capacity(pieces.len());
-        for piece in &pieces {
-            if piece.asking {
-                pipeline.cmd("ASKING");
-            }
-            pipeline.add_command(piece.command());
-        }
-        let mut replies = match node.send(db, &pipeline).await {
+        let mut replies = match self.exchange(&node, db, &pieces).await {
             Ok(replies) => replies.into_iter(),
             Err(error) => {
                 return pieces
@@ -103,24 +112,55 @@ impl Cache {
         };
         let (mut again, mut failed) = (Routes::default(), Vec::new());
         for run in pieces.chunk_by(|a, b| a.number == b.number) {
-            let mut removed = 0;
+            let mut done = 0;
             for &piece in run {
                 match replies.nth(piece.asking.into()) {
-                    Some(Value::Int(count)) => removed += count.unsigned_abs(),
+                    Some(Value::Int(count @ 0..)) => done += count.unsigned_abs(),
                     Some(Value::ServerError(error)) => {
                         if hops == MOST_HOPS || !self.reroute(piece, &error, &node, &mut again) {
                             failed.push((piece, Error::Refused(node.describe(&error))));
                         }
                     }
-                    _ => failed.push((piece, Error::Refused("unexpected reply".into()))),
+                    _ => failed.push((piece, Error::Refused("the write came too late".into()))),
                 }
             }
-            metrics::keys_removed(&run[0].operation.rule).increment(removed);
+            let Operation { rule, action, .. } = run[0].operation;
+            match action {
+                Action::Write { .. } => metrics::keys_written(rule).increment(done),
+                _ => metrics::keys_removed(rule).increment(done),
+            }
         }
         if !again.0.is_empty() {
             failed.extend(self.send(again, hops + 1).await);
         }
         failed
+    }
+
+    async fn exchange(
+        &self,
+        node: &Arc<Node>,
+        db: u32,
+        pieces: &[Piece<'_>],
+    ) -> Result<Vec<Value>, Error> {
+        let guard = pieces.first().and_then(|piece| piece.guard);
+        let deadline = match guard {
+            Some(guard) => self.clocks.at(node, db, guard.until).await?,
+            None => 0,
+        };
+        let (map, mut pipeline) = (self.map(), Pipeline::with_capacity(pieces.len()));
+        for piece in pieces {
+            if piece.asking {
+                pipeline.cmd("ASKING");
+            }
+            pipeline.add_command(piece.command(&map, deadline));
+        }
+        let was_up = node.trouble().is_none();
+        let replies = node.send(db, &pipeline).await;
+        if let Some(guard) = guard.filter(|_| was_up && replies.is_err()) {
+            // The writes may still be on their way, and must not land behind the deletes that follow.
+            tokio::time::sleep_until(guard.until).await;
+        }
+        replies
     }
 
     /// Finds another way for a piece that was turned down, and says whether there is one.
@@ -176,9 +216,17 @@ fn order(operation: &Operation, map: &Map) -> (Vec<usize>, Vec<u16>) {
 }
 
 impl Piece<'_> {
-    fn command(&self) -> Cmd {
+    fn command(&self, map: &Map, deadline: u64) -> Cmd {
         let keys = self.operation.keys();
         let first = keys.get(self.indexes[0]);
+        if let Action::Write {
+            values, storage, ..
+        } = &self.operation.action
+        {
+            let lock = self.guard.and_then(|guard| guard.lock.as_ref());
+            let lock = lock.filter(|lock| map.slot(&lock.name) == map.slot(first));
+            return write::command((keys, values, storage), self.indexes, deadline, lock);
+        }
         let mut command = Cmd::with_capacity(
             self.indexes.len() + 2,
             (first.len() + 8) * self.indexes.len(),
@@ -228,7 +276,7 @@ fn failures(failed: Failed) -> Vec<Failure> {
         .map(|((_, refused), (operation, indexes, error))| {
             metrics::failures(&operation.rule).increment(indexes.len() as u64);
             Failure {
-                operation: operation.select(&indexes),
+                operation: Arc::unwrap_or_clone(Arc::new(operation.select(&indexes)).safe()),
                 error: error.to_string(),
                 refused,
             }

@@ -8,6 +8,7 @@ mod redisson;
 mod script;
 mod sweep;
 mod topology;
+mod write;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -22,6 +23,7 @@ pub use node::Error;
 pub use redisson::{Bloom, BloomShape, BloomState, Claim, Held, Permit, Semaphore};
 pub use sweep::Found;
 pub use topology::Topology;
+pub use write::Guard;
 
 use crate::backoff::Backoff;
 use crate::endpoint::Endpoint;
@@ -58,6 +60,7 @@ pub struct Cache {
     nodes: Mutex<HashMap<(String, u16), Weak<Node>>>,
     /// Redis has said that the map is out of date.
     moved: Notify,
+    clocks: write::Clocks,
     redisson: redisson::Shared,
 }
 
@@ -72,8 +75,14 @@ impl Cache {
             guides: guides.collect(),
             nodes: Mutex::default(),
             moved: Notify::new(),
+            clocks: write::Clocks::default(),
             redisson: redisson::Shared::default(),
         })
+    }
+
+    pub async fn exists(&self, db: u32, key: &[u8]) -> Result<bool, Error> {
+        self.ask(db, key, redis::cmd("EXISTS").arg(key).take())
+            .await
     }
 
     fn map(&self) -> Arc<Map> {

@@ -1,6 +1,6 @@
 //! Finds the keys that sweeps ask for. All sweeps of one database share one paced scan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,20 +28,22 @@ struct Matcher {
     shape: Arc<Shape>,
     key: Regex,
     field: Option<Regex>,
+    reserved: Option<Regex>,
 }
 
 type Page<T> = (u64, Vec<T>);
 
 impl Cache {
-    /// Makes one pass for all of `sweeps`, handing what is to be deleted to `found`. An error
-    /// means that keys may have been missed, and the pass must be made again.
+    /// Makes one pass for all of `sweeps`, handing what is to be deleted to `found`. Keys that match
+    /// one of `reserved` are left. An error means that keys may have been missed, and the pass must be made again.
     pub async fn scan<F: Future<Output = ()>>(
         &self,
         sweeps: Vec<Operation>,
+        reserved: BTreeSet<String>,
         found: impl Fn(Found) -> F,
     ) -> Result<(), Error> {
         // Thousands of patterns take a moment to compile.
-        let compiled = tokio::task::spawn_blocking(|| matchers(sweeps)).await;
+        let compiled = tokio::task::spawn_blocking(move || matchers(sweeps, &reserved)).await;
         let databases = compiled.map_err(|error| Error::Away(error.to_string()))??;
         let map = self.map();
         map.owner(0)?;
@@ -100,7 +102,9 @@ impl Cache {
                 let matching = keys
                     .iter()
                     .filter(|key| key.starts_with(prefix) && matcher.key.is_match(key));
-                let keys: Keys = matching.collect();
+                let is_reserved =
+                    |key: &[u8]| matcher.reserved.as_ref().is_some_and(|it| it.is_match(key));
+                let keys: Keys = matching.filter(|key| !is_reserved(key)).collect();
                 if let Some(field) = &matcher.field {
                     for key in keys.iter() {
                         let mut cursor = Some(0);
@@ -165,8 +169,15 @@ async fn is_migrating(node: &Arc<Node>) -> Result<bool, Error> {
     Ok(nodes.contains("->-"))
 }
 
-fn matchers(sweeps: Vec<Operation>) -> Result<BTreeMap<u32, Vec<Matcher>>, Error> {
+fn matchers(
+    sweeps: Vec<Operation>,
+    reserved: &BTreeSet<String>,
+) -> Result<BTreeMap<u32, Vec<Matcher>>, Error> {
     let compile = |regex: &str| whole_match(regex).map_err(|error| Error::Unfit(error.to_string()));
+    let reserved = Vec::from_iter(reserved.iter().map(String::as_str)).join("|");
+    let reserved = (!reserved.is_empty())
+        .then(|| compile(&reserved))
+        .transpose()?;
     let mut databases = BTreeMap::<_, Vec<_>>::new();
     for sweep in sweeps {
         let Action::Sweep { shape, only } = &sweep.action else {
@@ -181,6 +192,7 @@ fn matchers(sweeps: Vec<Operation>) -> Result<BTreeMap<u32, Vec<Matcher>>, Error
         databases.entry(sweep.redis_db).or_default().push(Matcher {
             key: compile(&key)?,
             field: shape.field.as_deref().map(compile).transpose()?,
+            reserved: reserved.clone(),
             shape: shape.clone(),
             sweep,
         });

@@ -9,6 +9,7 @@ use super::connect_redis;
 use crate::config::Config;
 use crate::observe::Health;
 use crate::operation::Printed;
+use crate::pipeline::Worker;
 use crate::retry::{Dead, Ladder, Verdict};
 
 /// How many of a letter's keys the table shows.
@@ -130,13 +131,17 @@ fn describe(dead: &Dead) -> String {
 }
 
 async fn replay(config: &Config, ladder: &Ladder, filter: &Filter) -> Result<()> {
-    let cache = connect_redis(config).await?;
+    let worker = Worker::new(connect_redis(config).await?, config);
     let mut replayed = 0;
     let attempt = async |dead: &Dead| {
         let Dead::Letter(letter) = dead else {
             return Verdict::Keep;
         };
-        let rest = letter.after(&cache.apply(&letter.operations).await);
+        let rest = letter.after(
+            &worker
+                .repeat(&letter.operations, config.rules.clone())
+                .await,
+        );
         replayed += usize::from(rest.is_none());
         rest.map_or(Verdict::Remove, Verdict::Replace)
     };

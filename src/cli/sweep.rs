@@ -10,6 +10,7 @@ use super::{connect_redis, find_rule};
 use crate::cache::Found;
 use crate::config::Config;
 use crate::operation::{Action, Failure, Operation, Printed};
+use crate::pipeline::describe_queries;
 use crate::source::{Catalog, Position, Server};
 
 #[derive(clap::Args)]
@@ -41,8 +42,9 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
     let read = async {
         let mut server = Server::connect(&config.mysql.endpoint).await?;
         catalog
-            .complete(&mut server, &rule.tables, Position::new_era())
-            .await
+            .complete(&mut server, &config.rules.tables(), Position::new_era())
+            .await?;
+        describe_queries(config).await
     };
     read.await
         .with_context(|| format!("mysql {}", config.mysql.endpoint))?;
@@ -71,7 +73,7 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
         progress.inc(scanned);
     };
     cache
-        .scan(sweeps, handle)
+        .scan(sweeps, config.rules.reserved(&catalog), handle)
         .await
         .context("the sweep is incomplete; run it again")?;
     progress.finish_and_clear();

@@ -4,6 +4,7 @@ mod file;
 mod rule;
 mod server;
 mod values;
+mod work;
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
@@ -55,6 +56,8 @@ struct Written {
     #[serde(default)]
     double_delete: DoubleDelete,
     #[serde(default)]
+    queries: Queries,
+    #[serde(default)]
     sweep: Sweep,
     #[serde(default)]
     http: Http,
@@ -76,6 +79,14 @@ struct Retry {
 struct DoubleDelete {
     enabled: Option<bool>,
     delay: Option<Span>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Queries {
+    at_once: Option<std::num::NonZeroU16>,
+    timeout: Option<Span>,
+    result_bytes: Option<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -127,7 +138,7 @@ impl Written {
     fn resolve(self, path: &Path, problems: &mut Problems) -> Option<Config> {
         let folder = path.parent().unwrap_or(path);
         let name = problems.check(name(self.name));
-        let mysql = problems.check(self.mysql.resolve(folder));
+        let mysql = problems.check(self.mysql.resolve(folder, self.queries.limits()));
         let sweep_rate = self.sweep.keys_per_second.map_or(500_000, u32::from);
         let redis = problems.check(self.redis.resolve(folder, sweep_rate));
         let rabbitmq = problems.check(self.rabbitmq.map(|r| r.resolve(folder)).transpose());
@@ -140,6 +151,9 @@ impl Written {
                 .double_delete
                 .delay
                 .map_or(Duration::from_secs(1), |span| span.0),
+            zone: mysql
+                .as_ref()
+                .map_or(jiff::tz::TimeZone::UTC, |mysql| mysql.time_zone.clone()),
             redis_db: redis.as_ref().map_or(0, |redis| redis.db),
             cluster: redis.as_ref().is_some_and(cache::Settings::is_cluster),
         };
@@ -206,6 +220,19 @@ impl Retry {
         match delays.len() <= MOST_DELAYS {
             true => Ok(delays.into_iter().map(|span| span.0).collect()),
             false => Err(format!("retry.delays: give at most {MOST_DELAYS}")),
+        }
+    }
+}
+
+impl Queries {
+    fn limits(self) -> source::Limits {
+        source::Limits {
+            at_once: self.at_once.map_or(8, |count| count.get().into()),
+            timeout: self
+                .timeout
+                .map_or(Duration::from_secs(10), |span| span.0)
+                .max(Duration::from_millis(1)),
+            result_bytes: self.result_bytes.unwrap_or(8 << 20) as usize,
         }
     }
 }

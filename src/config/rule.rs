@@ -8,7 +8,9 @@ use serde::Deserialize;
 
 use super::file::typed;
 use super::values::{OneOrMany, Span, choice, list, optional_choice};
-use crate::rules::{Condition, Encoding, Rule, Target, Template, Test};
+use super::work::{Action, FormatName, WhenDeleted};
+use crate::operation::LockKind;
+use crate::rules::{Condition, Encoding, Lock, Rule, Target, Template, Test};
 
 /// What the rest of the file decides for every rule.
 pub struct Defaults {
@@ -16,19 +18,21 @@ pub struct Defaults {
     pub delay: Duration,
     pub redis_db: u32,
     pub cluster: bool,
+    pub zone: jiff::tz::TimeZone,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with table and keys")]
-struct Written {
+pub(super) struct Written {
     #[serde(rename = "name")]
     _name: Option<String>,
     table: OneOrMany,
     #[serde(default, deserialize_with = "choice")]
-    action: Action,
+    pub action: Action,
     keys: Option<OneOrMany>,
-    patterns: Option<OneOrMany>,
-    hash_field: Option<String>,
+    pub patterns: Option<OneOrMany>,
+    pub hash_field: Option<String>,
+    pub keys_query: Option<String>,
     watch_columns: Option<OneOrMany>,
     #[serde(default, rename = "where")]
     conditions: BTreeMap<String, WrittenTest>,
@@ -40,13 +44,32 @@ struct Written {
     field_encoding: Option<Encoding>,
     #[serde(default)]
     exclusive: bool,
+    lock: Option<WrittenLock>,
+    pub query: Option<String>,
+    #[serde(default, deserialize_with = "optional_choice")]
+    pub format: Option<FormatName>,
+    pub value: Option<String>,
+    pub fields: Option<OneOrMany>,
+    pub rename: Option<BTreeMap<String, String>>,
+    pub camel_case: Option<bool>,
+    pub constants: Option<BTreeMap<String, serde_json::Value>>,
+    pub dates: Option<String>,
+    pub ttl: Option<String>,
+    pub ttl_jitter: Option<Span>,
+    pub only_if_cached: Option<bool>,
+    pub when_deleted: Option<WhenDeleted>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Action {
-    #[default]
-    Delete,
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { name = \"lock:{id}\", kind = \"read-write\" }"
+)]
+struct WrittenLock {
+    name: String,
+    #[serde(deserialize_with = "choice")]
+    kind: LockKind,
+    wait: Option<Span>,
 }
 
 #[derive(Deserialize)]
@@ -105,12 +128,13 @@ impl Written {
         fingerprint: String,
         defaults: &Defaults,
     ) -> Result<Rule, String> {
-        let Action::Delete = self.action;
+        let work = self.work(&fingerprint, &defaults.zone)?;
         let redis_db = self.redis_db.unwrap_or(defaults.redis_db);
         if defaults.cluster && redis_db != 0 {
             return Err("redis_db: Redis Cluster has only database 0; remove this setting".into());
         }
         let targets = self.targets()?;
+        let lock = self.lock.map(|lock| lock.resolve(&targets)).transpose()?;
         let tables = Vec::from(self.table).into_iter().map(|table| table.parse());
         let tables: Vec<_> = tables
             .collect::<Result<_, _>>()
@@ -133,6 +157,8 @@ impl Written {
             fingerprint,
             tables,
             targets,
+            work,
+            lock,
             watch_columns: self.watch_columns.map(trimmed),
             conditions: conditions.collect(),
             redis_db,
@@ -197,6 +223,36 @@ impl Written {
             true => Err("names no keys; add keys = [\"product:{id}\"], or patterns".into()),
             false => Ok(targets),
         }
+    }
+}
+
+impl WrittenLock {
+    fn resolve(self, targets: &[Target]) -> Result<Lock, String> {
+        let name =
+            Template::key(&self.name, Encoding::Utf8).map_err(|why| format!("lock.name: {why}"))?;
+        if targets
+            .iter()
+            .any(|target| target.templates().next() == Some(&name))
+        {
+            return Err(
+                "lock.name: a lock is a key of its own, so it cannot have a cached key's name"
+                    .into(),
+            );
+        }
+        if targets
+            .iter()
+            .all(|target| matches!(target, Target::Pattern(_)))
+        {
+            return Err(
+                "lock: patterns are removed without locks; add keys, or remove the lock".into(),
+            );
+        }
+        let wait = self.wait.map_or(Duration::from_secs(5), |span| span.0);
+        Ok(Lock {
+            name,
+            kind: self.kind,
+            wait,
+        })
     }
 }
 

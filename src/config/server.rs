@@ -187,7 +187,11 @@ impl WrittenTls {
 }
 
 impl MySql {
-    pub fn resolve(self, folder: &Path) -> Result<source::Settings, String> {
+    pub fn resolve(
+        self,
+        folder: &Path,
+        queries: source::Limits,
+    ) -> Result<source::Settings, String> {
         let password = (self.password, self.password_file);
         let login = Login::new(("mysql", "mysql", [3306; 2]), password, self.tls, folder)?;
         let endpoint = login.endpoint("url", &self.url)?;
@@ -208,6 +212,7 @@ impl MySql {
             replica_lag: self.replica_lag.map(|span| span.0).unwrap_or_default(),
             time_zone: time_zone(self.time_zone.as_deref().unwrap_or("UTC").trim())?,
             server_id: self.server_id.map(u32::from),
+            queries,
             ignore_statements_on: ignored
                 .map_err(|why| format!("mysql.ignore_statements_on: {why}"))?,
         })

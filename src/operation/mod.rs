@@ -1,15 +1,21 @@
 //! What is to be done in Redis: made by rules, carried out by the cache, stored by retries.
 
+mod action;
 mod keys;
 mod lock_kind;
+mod shape;
+mod value;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
+pub use action::Action;
 pub use keys::{Keys, Printed};
 pub use lock_kind::LockKind;
+pub use shape::{Shape, whole_match};
+pub use value::{Storage, Value};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Operation {
@@ -17,117 +23,134 @@ pub struct Operation {
     pub redis_db: u32,
     #[serde(flatten)]
     pub action: Action,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locks: Option<Locks>,
+    /// Rises with each operation of the rules that write values, where order matters.
+    #[serde(skip)]
+    pub sequence: Option<u64>,
 }
 
+/// The lock to hold for each key of an operation.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "kebab-case")]
-pub enum Action {
-    Delete {
-        keys: Keys,
-    },
-    /// Removes the n-th field from the hash at the n-th key.
-    DeleteFields {
-        keys: Keys,
-        fields: Keys,
-    },
-    /// Removes every key of a shape, or only those that also match one of some regular expressions.
-    Sweep {
-        shape: Arc<Shape>,
-        only: Option<Keys>,
-    },
-}
-
-/// Everything that a template could have produced.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Shape {
-    /// Text that all of the keys start with, to narrow the scan.
-    pub prefix: String,
-    /// A regular expression over bytes, for the whole key.
-    pub key: String,
-    /// The same for the fields, if the keys are hashes that must stay.
-    pub field: Option<String>,
-}
-
-/// Compiles one of a shape's regular expressions.
-pub fn whole_match(regex: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(&format!("^(?:{regex})$"))
-        .unicode(false)
-        .dot_matches_new_line(true)
-        .size_limit(256 << 20)
-        .build()
+pub struct Locks {
+    pub kind: LockKind,
+    /// A key whose row gives no name has an empty one, and takes no lock.
+    pub names: Keys,
 }
 
 impl Operation {
-    /// The same rule's operation with another action.
-    pub fn with(&self, action: Action) -> Self {
+    pub fn new(rule: Arc<str>, redis_db: u32, action: Action) -> Self {
         Self {
-            rule: self.rule.clone(),
-            redis_db: self.redis_db,
+            rule,
+            redis_db,
             action,
+            locks: None,
+            sequence: None,
         }
     }
 
-    /// The keys that the operation names. A sweep names none.
+    /// The same rule's operation with another action, and no locks.
+    pub fn with(&self, action: Action) -> Self {
+        Self::new(self.rule.clone(), self.redis_db, action)
+    }
+
+    /// The keys that the operation names. A sweep names none, and a query of keys has its
+    /// parameters in their place.
     pub fn keys(&self) -> &Keys {
         static NONE: Keys = Keys::new();
+        self.action.lists()[0].unwrap_or(&NONE)
+    }
+
+    /// What is right however late and however often it is done: a write becomes a delete.
+    pub fn safe(self: &Arc<Self>) -> Arc<Self> {
+        let Action::Write { keys, .. } = &self.action else {
+            return self.clone();
+        };
+        Arc::new(Self {
+            locks: self.locks.clone(),
+            sequence: self.sequence,
+            ..self.with(Action::Delete { keys: keys.clone() })
+        })
+    }
+
+    /// Whether it is of no use until its change can be read in MySQL.
+    pub fn needs_visibility(&self) -> bool {
+        matches!(self.action, Action::Write { .. } | Action::QueryKeys { .. })
+    }
+
+    pub fn has_queries(&self) -> bool {
         match &self.action {
-            Action::Delete { keys } | Action::DeleteFields { keys, .. } => keys,
-            Action::Sweep { .. } => &NONE,
+            Action::Write { values, .. } => values
+                .iter()
+                .any(|v| matches!(Value::read(v), Value::Query(_))),
+            action => matches!(action, Action::QueryKeys { .. }),
         }
+    }
+
+    /// Whether it may have to wait for a lock or a query.
+    pub fn is_slow(&self) -> bool {
+        self.locks.is_some() || self.has_queries()
+    }
+
+    /// A slow operation in parts that wait for different things: a lock each, or else a query.
+    pub fn units(self: Arc<Self>) -> impl Iterator<Item = Arc<Self>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for index in 0..self.keys().len() {
+            let group = self
+                .locks
+                .as_ref()
+                .map(|locks| locks.names.get(index))
+                .ok_or(index);
+            groups.entry(group).or_default().push(index);
+        }
+        let groups: Vec<_> = groups.into_values().collect();
+        groups
+            .into_iter()
+            .map(move |indexes| Arc::new(self.select(&indexes)))
     }
 
     /// The part of the operation that concerns the keys at `indexes`.
     pub fn select(&self, indexes: &[usize]) -> Self {
-        self.with(match &self.action {
-            Action::Delete { keys } => Action::Delete {
-                keys: keys.select(indexes),
-            },
-            Action::DeleteFields { keys, fields } => Action::DeleteFields {
-                keys: keys.select(indexes),
-                fields: fields.select(indexes),
-            },
-            sweep @ Action::Sweep { .. } => sweep.clone(),
-        })
+        let locks = self.locks.as_ref().map(|Locks { kind, names }| Locks {
+            kind: *kind,
+            names: names.select(indexes),
+        });
+        Self {
+            locks,
+            sequence: self.sequence,
+            ..self.with(self.action.select(indexes))
+        }
     }
 
     /// Takes on the work of `other` if it is of the same kind, and says whether it did.
     pub fn absorb(&mut self, other: &Self) -> bool {
-        if (&self.rule, self.redis_db) != (&other.rule, other.redis_db) {
-            return false;
-        }
-        match (&mut self.action, &other.action) {
-            (Action::Delete { keys }, Action::Delete { keys: more }) => keys.extend(more.iter()),
+        let kind = |it: &Self| {
             (
-                Action::DeleteFields { keys, fields },
-                Action::DeleteFields {
-                    keys: more_keys,
-                    fields: more_fields,
-                },
-            ) => {
-                keys.extend(more_keys.iter());
-                fields.extend(more_fields.iter());
-            }
-            _ => return false,
+                it.rule.clone(),
+                it.redis_db,
+                it.locks.as_ref().map(|locks| locks.kind),
+            )
+        };
+        let absorbed = kind(self) == kind(other) && self.action.absorb(&other.action);
+        if let (true, Some(ours), Some(theirs)) = (absorbed, &mut self.locks, &other.locks) {
+            ours.names.extend(theirs.names.iter());
         }
-        true
+        absorbed
     }
 
     /// About how many bytes of memory the operation takes.
     pub fn size(&self) -> usize {
-        size_of::<Self>()
-            + match &self.action {
-                Action::Delete { keys } => keys.size(),
-                Action::DeleteFields { keys, fields } => keys.size() + fields.size(),
-                Action::Sweep { only, .. } => only.as_ref().map_or(0, Keys::size),
-            }
+        let locks = self.locks.as_ref().map(|locks| &locks.names);
+        let lists = self.action.lists().into_iter().chain([locks]).flatten();
+        size_of::<Self>() + lists.map(Keys::size).sum::<usize>()
     }
 }
 
-/// The part of an operation that was not done, and why.
+/// The part of an operation that was not done, in its safe form, and why.
 #[derive(Debug, Clone)]
 pub struct Failure {
     pub operation: Operation,
     pub error: String,
-    /// Redis was working and turned these keys down, as opposed to being away.
+    /// Redis was working and the keys were turned down, as opposed to Redis being away.
     pub refused: bool,
 }

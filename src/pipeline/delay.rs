@@ -1,8 +1,8 @@
-//! When each batch goes to Redis: at once, and again when its delay has passed since it became
-//! readable everywhere.
+//! When each batch goes to Redis. Its first pass is at once or when its change is readable
+//! everywhere, and its second when its delay has passed since then.
 //!
-//! Batches of one timing wait in one queue. Each change has its own second pass, so a key gets
-//! one after its last change, and no later change can put an earlier one off.
+//! Each change has its own second pass, so a key gets one after its last change, and no later
+//! change can put an earlier one off.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -15,93 +15,143 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::executor::{Batch, Budget};
 use super::term::Term;
+use crate::cache::Lease;
 use crate::observe::metrics;
+use crate::operation::Operation;
 
-/// How long a rule without double delete waits for its change to be readable before it deletes
-/// twice after all.
+/// How long a first pass waits for its change to be readable. Then its keys are deleted, and it
+/// goes on waiting.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Timing {
-    /// There is a first pass that waits for nothing.
-    twice: bool,
-    delay: Duration,
+    first_waits: bool,
+    second: Option<Duration>,
+}
+
+/// Batches that wait for the same thing are in one queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Lane {
+    First,
+    Second(Duration),
 }
 
 struct Waiting {
     batch: Batch,
+    timing: Timing,
     since: Instant,
     _room: OwnedSemaphorePermit,
 }
 
 #[derive(Default)]
 pub(super) struct Delays {
-    lanes: Mutex<HashMap<Timing, UnboundedSender<Waiting>>>,
+    lanes: Mutex<HashMap<Lane, UnboundedSender<Waiting>>>,
     memory: Budget<{ 32 << 20 }>,
 }
 
 impl Term {
     pub async fn dispatch(self: &Arc<Self>, mut batch: Batch) {
-        let config = &self.daemon.config;
+        let is_new = self.executor.permits.is_new(&batch.hold.position);
+        if !is_new {
+            batch.make_safe();
+        }
         let mut timings = BTreeMap::<_, Vec<_>>::new();
         for operation in std::mem::take(&mut batch.operations) {
-            let second = config
-                .rules
-                .get(&operation.rule)
-                .and_then(|rule| rule.double_delete);
-            let timing = Timing {
-                twice: second.is_some(),
-                delay: second.unwrap_or_default() + config.mysql.replica_lag,
-            };
-            timings.entry(timing).or_default().push(operation);
+            timings
+                .entry(self.timing(&operation, is_new))
+                .or_default()
+                .push(operation);
         }
-        let readable = self.visibility.since(&batch.reach);
+        let readable = self
+            .visibility
+            .since(&batch.reach)
+            .map(|since| since.elapsed());
         for (timing, operations) in timings {
-            let batch = Batch {
-                operations,
-                ..batch.clone()
-            };
-            if readable.is_some_and(|since| since.elapsed() >= timing.delay) {
+            let batch = batch.with(operations);
+            if readable >= Some(timing.second.unwrap_or_default()) {
                 // In a backlog the delay has long passed, and one pass is both.
                 self.submit(batch).await;
             } else {
-                self.schedule(batch, timing).await;
+                self.schedule(batch, timing, readable.is_some()).await;
             }
         }
     }
 
-    async fn schedule(self: &Arc<Self>, mut batch: Batch, timing: Timing) {
-        self.visibility.want(&batch.reach);
-        let Some(room) = self.delays.memory.try_take(batch.size()) else {
-            self.overflow
-                .request(batch.hold.clone(), &batch.reach, Some(timing.delay));
-            return self.submit(batch).await;
-        };
-        if timing.twice {
-            self.submit(batch.clone()).await;
-            batch.committed = None;
-        } else {
-            self.visibility.hurry();
+    fn timing(&self, operation: &Operation, is_new: bool) -> Timing {
+        let config = &self.daemon.config;
+        let delay = config
+            .rules
+            .get(&operation.rule)
+            .and_then(|rule| rule.double_delete);
+        let lag = Some(config.mysql.replica_lag).filter(|lag| !lag.is_zero());
+        // A write that the last leader sent can land for as long as its lease lasts.
+        let stray_writes = (!is_new && operation.sequence.is_some()).then_some(Lease::LENGTH);
+        Timing {
+            first_waits: delay.is_none() || operation.needs_visibility(),
+            second: delay
+                .into_iter()
+                .chain(lag)
+                .reduce(|a, b| a + b)
+                .max(stray_writes),
         }
-        self.enqueue(
-            timing,
-            Waiting {
-                batch,
-                since: Instant::now(),
-                _room: room,
-            },
-        );
     }
 
-    fn enqueue(self: &Arc<Self>, timing: Timing, waiting: Waiting) {
+    async fn schedule(self: &Arc<Self>, mut batch: Batch, timing: Timing, readable: bool) {
+        self.visibility.want(&batch.reach);
+        let Some(room) = self.delays.memory.try_take(batch.size()) else {
+            let delay = timing.second.unwrap_or_default();
+            self.overflow
+                .request(batch.hold.clone(), &batch.reach, Some(delay));
+            if !readable {
+                batch.make_safe();
+            }
+            return self.submit(batch).await;
+        };
+        for operation in batch.operations.iter().filter(|it| it.sequence.is_some()) {
+            self.executor.newest.lock().expect(operation);
+        }
+        let waiting = Waiting {
+            batch,
+            timing,
+            since: Instant::now(),
+            _room: room,
+        };
+        if timing.first_waits && !readable {
+            self.visibility.hurry();
+            self.enqueue(Lane::First, waiting);
+        } else {
+            self.pass(waiting, timing.second).await;
+        }
+    }
+
+    /// Makes a pass, after which another follows if there is a delay for it.
+    async fn pass(self: &Arc<Self>, mut waiting: Waiting, next: Option<Duration>) {
+        self.submit(waiting.batch.clone()).await;
+        waiting.batch.committed = None;
+        if let Some(delay) = next {
+            return self.enqueue(Lane::Second(delay), waiting);
+        }
+        for operation in waiting
+            .batch
+            .operations
+            .iter()
+            .filter(|it| it.sequence.is_some())
+        {
+            self.executor.newest.lock().forget(operation);
+        }
+        drop(waiting);
+        self.measure_delayed();
+    }
+
+    fn enqueue(self: &Arc<Self>, lane: Lane, waiting: Waiting) {
         let mut lanes = self.delays.lanes.lock();
-        let lane = lanes.entry(timing).or_insert_with(|| {
-            let (lane, queue) = unbounded_channel();
-            self.spawn(|term| term.run_lane(timing, queue));
-            lane
+        let queue = lanes.entry(lane).or_insert_with(|| {
+            let (sender, queue) = unbounded_channel();
+            self.spawn(|term| term.run_lane(lane, queue));
+            sender
         });
-        // The lane is closed only when the term has ended.
-        let _ = lane.send(waiting);
+        // A lane is closed only when the term has ended.
+        let _ = queue.send(waiting);
         self.measure_delayed();
     }
 
@@ -109,30 +159,28 @@ impl Term {
         metrics::delayed_bytes().set(self.delays.memory.taken() as f64);
     }
 
-    async fn run_lane(self: Arc<Self>, timing: Timing, mut queue: UnboundedReceiver<Waiting>) {
+    async fn run_lane(self: Arc<Self>, lane: Lane, mut queue: UnboundedReceiver<Waiting>) {
         while let Some(waiting) = queue.recv().await {
             let readable = self.visibility.wait(&waiting.batch.reach);
-            let readable = match timing.twice {
-                true => Ok(readable.await),
-                false => timeout_at(waiting.since + PATIENCE, readable).await,
-            };
-            let Ok(readable) = readable else {
-                self.submit(waiting.batch.clone()).await;
-                self.enqueue(
-                    Timing {
-                        twice: true,
-                        ..timing
-                    },
-                    waiting,
-                );
-                continue;
-            };
-            if readable.elapsed() < timing.delay {
-                sleep_until(readable + timing.delay).await;
+            let second = waiting.timing.second;
+            match lane {
+                Lane::Second(delay) => {
+                    let due = readable.await + delay;
+                    if due > Instant::now() {
+                        sleep_until(due).await;
+                    }
+                    self.pass(waiting, None).await;
+                }
+                Lane::First => match timeout_at(waiting.since + PATIENCE, readable).await {
+                    Ok(_) => self.pass(waiting, second).await,
+                    Err(_) => {
+                        let mut deletes = waiting.batch.clone();
+                        deletes.make_safe();
+                        self.submit(deletes).await;
+                        self.enqueue(Lane::Second(second.unwrap_or_default()), waiting);
+                    }
+                },
             }
-            self.submit(waiting.batch).await;
-            drop(waiting._room);
-            self.measure_delayed();
         }
     }
 }

@@ -31,7 +31,7 @@ struct Failed {
 }
 
 impl Failures {
-    pub async fn add(&self, failures: Vec<Failure>, batch: Batch) {
+    pub async fn add(&self, failures: Vec<Failure>, batch: &Batch) {
         let position = batch.reach.to_string();
         let sizes = failures.iter().map(|f| f.operation.size() + f.error.len());
         let room = self
@@ -41,7 +41,7 @@ impl Failures {
         self.waiting.lock().push(Failed {
             failures,
             position,
-            _hold: batch.hold,
+            _hold: batch.hold.clone(),
             _room: room,
         });
         self.arrived.notify_one();
@@ -73,7 +73,10 @@ impl Failures {
                 backoff.wait().await;
                 // Whichever comes back first, Redis or the queue, ends this.
                 let operations: Vec<_> = letters.into_iter().flat_map(|l| l.operations).collect();
-                failures = daemon.cache.apply(&operations).await;
+                failures = daemon
+                    .worker
+                    .repeat(&operations, daemon.config.rules.clone())
+                    .await;
             }
         }
     }

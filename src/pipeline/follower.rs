@@ -59,7 +59,7 @@ impl Follower {
     pub fn take(&mut self, hold: impl FnOnce() -> Hold) -> Option<Batch> {
         let operations = self.mapper.take();
         (!operations.is_empty()).then(|| Batch {
-            operations,
+            operations: operations.into_iter().map(Arc::new).collect(),
             reach: self.reader.reach(),
             hold: hold(),
             committed: self.reader.committed(),
@@ -101,6 +101,13 @@ struct Live<'a> {
 impl Live<'_> {
     async fn stream(&mut self) -> Result<(), Error> {
         let daemon = &self.term.daemon;
+        let (reach, position) = (
+            self.follower.reader.reach(),
+            self.follower.reader.position(),
+        );
+        if !position.covers(&reach) {
+            self.term.executor.permits.reread(reach);
+        }
         self.follower.connect().await?;
         self.follower.reader.wait().await?;
         self.review();
@@ -157,6 +164,7 @@ impl Live<'_> {
         self.term.visibility.restart(end.clone());
         self.term.dispatched.lock().clone_from(end);
         self.dispatch().await;
+        self.checkpoint();
         Ok(())
     }
 

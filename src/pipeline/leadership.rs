@@ -40,7 +40,7 @@ pub(super) async fn elect(daemon: &Daemon, saved: Saved) -> Result<Saved> {
                 };
                 if let Some(shared) = shared.filter(|shared| shared.owner != daemon.store.id()) {
                     info!("taking over at {}", shared.progress.checkpoint.position);
-                    standby.saved.progress = shared.progress;
+                    (standby.saved.progress, standby.saved.drained) = (shared.progress, false);
                 }
                 break;
             }
@@ -81,6 +81,7 @@ impl Standby<'_> {
         };
         let mut next = Saved {
             standby: true,
+            drained: false,
             ..self.saved.clone()
         };
         if let Some(shared) = shared.filter(|shared| shared.owner != store.id()) {
@@ -184,16 +185,16 @@ impl Watchdog {
             source: term.ledger.hold().position.clone(),
             progress: self.shareable.insert(progress).clone(),
         };
+        let asked = Instant::now();
         match lease.claim(state::encode(&shared).ok().as_deref()).await {
-            Ok(held) => {
-                health.clear("leadership");
-                return held;
-            }
+            Ok(false) => return false,
+            Ok(true) => health.clear("leadership"),
             Err(Error::Refused(why)) => {
                 health.warning("leadership", format!("leading without the lock: {why}"))
             }
-            Err(Error::Away(_) | Error::Unfit(_)) => {}
+            Err(Error::Away(_) | Error::Unfit(_)) => return true,
         }
+        term.executor.permits.renewed(asked);
         true
     }
 }

@@ -6,6 +6,8 @@ mod failures;
 mod follower;
 mod leadership;
 mod ledger;
+mod newest;
+mod permit;
 mod replay;
 mod rollback;
 mod start;
@@ -13,6 +15,7 @@ mod state;
 mod store;
 mod sweeper;
 mod term;
+mod worker;
 
 use std::sync::Arc;
 
@@ -21,7 +24,8 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use start::{Survey, survey};
+pub use start::{Survey, describe_queries, survey};
+pub use worker::Worker;
 
 use crate::cache::{self, Cache, Lease};
 use crate::config::Config;
@@ -38,6 +42,7 @@ struct Daemon {
     health: Health,
     store: Store,
     cache: Arc<Cache>,
+    worker: Worker,
     lease: Lease,
     ladder: Ladder,
     history: Mutex<RedisHistory>,
@@ -62,6 +67,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
             health.clone(),
         )
         .await?,
+        worker: Worker::new(cache.clone(), &config),
         lease: Lease::new(cache.clone(), &config.name, store.id()),
         history: Mutex::new(
             saved
@@ -113,9 +119,12 @@ impl Daemon {
     }
 
     async fn attempt(&self, letter: Arc<Letter>) -> Vec<Failure> {
-        let failures = self.cache.apply(&letter.operations).await;
+        let failures = self
+            .worker
+            .repeat(&letter.operations, self.config.rules.clone())
+            .await;
         let failed: usize = failures.iter().map(|f| f.operation.keys().len()).sum();
-        if letter.refused && failed < letter.key_count() {
+        if letter.refused && failed != letter.key_count() {
             self.history.lock().note_repair();
         }
         failures

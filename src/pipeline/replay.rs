@@ -123,6 +123,7 @@ impl Stretch {
     async fn send(&self, term: &Arc<Term>, batch: Option<Batch>) {
         let Some(mut batch) = batch else { return };
         batch.committed = None;
+        batch.make_safe();
         match self.delay {
             Some(_) => term.submit(batch).await,
             None => term.dispatch(batch).await,

@@ -2,15 +2,12 @@
 //! was behind, a restart from a snapshot. Its marker then says where to replay from.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 
 use super::state::{self, Marker};
 use super::term::Term;
 use crate::cache::{Error, MarkerKey};
-
-const CHECK_EVERY: Duration = Duration::from_millis(250);
 
 /// What was last known of each primary, by its marker's key.
 #[derive(Default)]
@@ -26,13 +23,6 @@ struct Seen {
 }
 
 impl Markers {
-    pub async fn keep(&mut self, term: &Term) {
-        loop {
-            self.check(term).await;
-            tokio::time::sleep(CHECK_EVERY).await;
-        }
-    }
-
     pub async fn check(&mut self, term: &Term) {
         let keys = term.daemon.cache.markers(&term.daemon.config.name);
         let checks = keys

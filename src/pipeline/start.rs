@@ -11,7 +11,7 @@ use super::state::{Checkpoint, Progress, Saved};
 use crate::backoff::Backoff;
 use crate::config::{Config, Invalid};
 use crate::rules::{self, Finding, Severity};
-use crate::source::{Catalog, Error, Position, Reader, Server};
+use crate::source::{Catalog, Error, Position, Queries, Reader, Server};
 
 /// The source as it is now.
 pub struct Survey {
@@ -56,7 +56,8 @@ pub async fn survey(config: &Config) -> Result<Survey, Error> {
             result => result?,
         }
     }
-    let findings = rules::review(&config.rules, &catalog, &tables);
+    let mut findings = describe_queries(config).await?;
+    findings.extend(rules::review(&config.rules, &catalog, &tables));
     Ok(Survey {
         end,
         catalog,
@@ -64,6 +65,26 @@ pub async fn survey(config: &Config) -> Result<Survey, Error> {
         warning,
         findings,
     })
+}
+
+/// Tells each rule's query what columns it returns, and reports those that the server refuses.
+pub async fn describe_queries(config: &Config) -> Result<Vec<Finding>, Error> {
+    let (queries, mut findings) = (Queries::new(config.mysql.clone()), Vec::new());
+    for rule in config.rules.iter() {
+        let Some(query) = rule.work.query() else {
+            continue;
+        };
+        match queries.describe(&query.sql).await {
+            Ok(columns) => query.describe(columns),
+            Err(Error::Unfit(why)) => findings.push(Finding {
+                rule: rule.name.clone(),
+                severity: Severity::Fault,
+                message: format!("query: {why}"),
+            }),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(findings)
 }
 
 /// Returns the state to start with, saved.
@@ -120,6 +141,7 @@ pub(super) async fn prepare(daemon: &Daemon, saved: Option<Saved>) -> Result<Sav
                 history,
             },
             standby: false,
+            drained: true,
             accepted: BTreeSet::new(),
         }
     });

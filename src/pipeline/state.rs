@@ -49,6 +49,8 @@ pub struct Saved {
     pub progress: Progress,
     /// Another daemon led when this one last looked.
     pub standby: bool,
+    /// Nothing after the checkpoint has been sent to Redis.
+    pub drained: bool,
     /// The fingerprints of the rules that have been started with.
     pub accepted: BTreeSet<String>,
 }

@@ -37,15 +37,16 @@ struct Pending {
 }
 
 impl Sweeper {
-    /// Takes the sweeps out of a batch.
-    pub fn request(&self, batch: &mut Batch) {
-        let is_sweep = |operation: &mut Operation| matches!(operation.action, Action::Sweep { .. });
+    /// Takes the sweeps out of a batch, and returns them.
+    pub fn request(&self, batch: &mut Batch) -> Vec<Arc<Operation>> {
+        let is_sweep =
+            |operation: &mut Arc<Operation>| matches!(operation.action, Action::Sweep { .. });
         let sweeps: Vec<_> = batch.operations.extract_if(.., is_sweep).collect();
         if sweeps.is_empty() {
-            return;
+            return sweeps;
         }
         let mut pending = self.pending.lock();
-        sweeps.into_iter().for_each(|sweep| pending.add(sweep));
+        sweeps.iter().for_each(|sweep| pending.add(sweep));
         let holds = pending.origin.take().map(|origin| origin.hold);
         pending.origin = Some(Batch {
             operations: Vec::new(),
@@ -56,6 +57,7 @@ impl Sweeper {
             committed: None,
         });
         self.arrived.notify_one();
+        sweeps
     }
 
     pub async fn run(&self, term: &Arc<Term>) {
@@ -66,16 +68,19 @@ impl Sweeper {
             let Some((sweeps, origin)) = self.pending.lock().take() else {
                 continue;
             };
-            let delete = |operations| {
-                term.submit(Batch {
-                    operations,
-                    ..origin.clone()
-                })
-            };
+            let batch =
+                |operations: Vec<_>| origin.with(operations.into_iter().map(Arc::new).collect());
+            let reserved = term
+                .daemon
+                .config
+                .rules
+                .reserved(&term.ledger.hold().layouts);
             match term
                 .daemon
                 .cache
-                .scan(sweeps.clone(), |found| delete(found.deletes))
+                .scan(sweeps.clone(), reserved, |found| {
+                    term.submit(batch(found.deletes))
+                })
                 .await
             {
                 Ok(()) => {
@@ -91,10 +96,7 @@ impl Sweeper {
                         "sweep",
                         format!("it starts over, and holds the position: {error}"),
                     );
-                    self.request(&mut Batch {
-                        operations: sweeps,
-                        ..origin.clone()
-                    });
+                    self.request(&mut batch(sweeps));
                     backoff.wait().await;
                 }
             }
@@ -105,11 +107,13 @@ impl Sweeper {
 }
 
 impl Pending {
-    fn add(&mut self, sweep: Operation) {
-        let Action::Sweep { shape, only } = sweep.action else {
+    fn add(&mut self, sweep: &Operation) {
+        let Action::Sweep { shape, only } = &sweep.action else {
             return;
         };
-        let wanted = self.sweeps.entry((sweep.rule, sweep.redis_db, shape));
+        let wanted = self
+            .sweeps
+            .entry((sweep.rule.clone(), sweep.redis_db, shape.clone()));
         let wanted = wanted.or_insert_with(|| Some(HashSet::new()));
         match (&mut *wanted, only) {
             (Some(patterns), Some(more)) => patterns.extend(more.iter().map(<[u8]>::to_vec)),
@@ -125,11 +129,7 @@ impl Pending {
             .map(|((rule, redis_db, shape), patterns)| {
                 let only = patterns.map(|patterns| patterns.into_iter().collect());
                 let action = Action::Sweep { shape, only };
-                Operation {
-                    rule,
-                    redis_db,
-                    action,
-                }
+                Operation::new(rule, redis_db, action)
             });
         Some((sweeps.collect(), self.origin.take()?))
     }

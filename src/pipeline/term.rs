@@ -46,14 +46,22 @@ pub(super) struct Term {
 impl Term {
     /// Leads until the daemon is stopped or loses its lock, and returns what was saved last.
     pub async fn serve(daemon: &Arc<Daemon>, mut saved: Saved) -> Result<Saved> {
+        let drained = std::mem::take(&mut saved.drained);
         daemon.store.save(&saved).await?;
         let term = Self::begin(daemon, saved.progress.clone());
+        match drained {
+            true => term.executor.permits.open(),
+            false => term
+                .spawn(|term| async move { term.executor.permits.open_after_crash(&term).await }),
+        }
         let (mut watchdog, mut markers) = (Watchdog::new(daemon).await, Markers::default());
+        // Nothing is written without a lease, so the first is there before the first change.
+        watchdog.renew(&term).await;
         let stopped = tokio::select! {
             () = term.follow_and_drain() => true,
             () = watchdog.keep(&term) => false,
-            () = markers.keep(&term) => false,
-            () = term.keep_saving(&mut saved) => false,
+
+            () = term.keep_saving(&mut saved, &mut markers) => false,
         };
         // Ending the tasks drops their holds, so the ledger is read for the last time before that.
         saved.progress = term.progress();
@@ -65,7 +73,11 @@ impl Term {
             };
             let _ = timeout(Duration::from_secs(1), last_words).await;
             saved.progress = term.progress();
-            info!("stopped at {}", saved.progress.checkpoint.position);
+            let position = &saved.progress.checkpoint.position;
+            saved.drained = term.ledger.is_idle()
+                && position.covers(&term.dispatched.lock())
+                && term.executor.permits.is_new(position);
+            info!("stopped at {position}");
         } else {
             warn!("another daemon has taken the lock");
             daemon.health.set_role(Role::Starting);
@@ -141,12 +153,15 @@ impl Term {
         }
     }
 
-    async fn keep_saving(&self, saved: &mut Saved) {
+    async fn keep_saving(&self, saved: &mut Saved, markers: &mut Markers) {
         let Daemon { health, store, .. } = &*self.daemon;
+        markers.check(self).await;
         loop {
             health.set_position(saved.progress.checkpoint.position.to_string());
             sleep(SAVE_EVERY).await;
             let (progress, passed) = (self.progress(), self.ledger.settled().made());
+            // First, since a marker that is behind the saved position costs the next start a replay.
+            markers.check(self).await;
             if progress == saved.progress {
                 health.set_position_time(passed);
                 continue;

@@ -122,11 +122,7 @@ mod tests {
     use crate::operation::{Action, Keys};
 
     fn failure(rule: &str, refused: bool, keys: Keys) -> Failure {
-        let operation = Operation {
-            rule: rule.into(),
-            redis_db: 0,
-            action: Action::Delete { keys },
-        };
+        let operation = Operation::new(rule.into(), 0, Action::Delete { keys });
         Failure {
             operation,
             error: "NOPERM".into(),

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::plan::{Output, Step, Trigger};
-use super::{Rules, Template};
+use super::plan::{Step, Trigger};
+use super::{Rules, Target, Template, Work};
 use crate::source::{Catalog, Column, ForeignKey, Layout, Reaction, TableName};
 
 /// Rows of a table that a cascade has reached.
@@ -45,26 +45,21 @@ pub fn steps(rules: &Rules, table: &TableName, layout: &Layout, catalog: &Catalo
             let Some(child) = catalog.get(reached.table) else {
                 continue;
             };
-            for (index, rule) in rules.mapping(reached.table) {
-                let outputs = rule.targets.iter().map(|target| {
-                    // A column that was set to NULL gives the default, which the parent cannot.
-                    let derivable = !target.templates().any(Template::has_default);
-                    Output::new(target, rule, child, &|name| {
-                        let index = reached
-                            .known
-                            .get(&name.to_lowercase())
-                            .filter(|_| derivable);
-                        index
-                            .map(|&i| (i, &layout.columns[i]))
-                            .ok_or_else(String::new)
-                    })
-                });
-                steps.push(Step {
-                    rule: (index, rule.clone()),
-                    trigger: trigger.clone(),
-                    conditions: Vec::new(),
-                    outputs: outputs.collect(),
-                });
+            let columns = |name: &str| {
+                let index = reached.known.get(&name.to_lowercase());
+                index
+                    .map(|&i| (i, &layout.columns[i]))
+                    .ok_or_else(String::new)
+            };
+            for rule in rules.mapping(reached.table) {
+                // A column that was set to NULL gives the default, which the parent cannot.
+                let derivable = |target: &Target| {
+                    !target.templates().any(Template::has_default)
+                        && !matches!(rule.work, Work::QueryKeys(_))
+                };
+                let bind =
+                    |target: &Target| target.bind(&columns).ok().filter(|_| derivable(target));
+                steps.push(Step::new(rule, trigger.clone(), child, bind, &columns));
             }
         }
     }

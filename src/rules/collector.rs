@@ -1,33 +1,52 @@
 //! Gathers a batch's keys by rule, each key once.
 
-use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
-use super::Rules;
-use crate::operation::{Action, Keys, Operation, Shape};
+use super::Rule;
+use crate::operation::{Action, Keys, Locks, Operation, Shape};
+
+/// Keyed by a rule's [`address`] and something more.
+type ByRule<K, V> = HashMap<(usize, K), (Arc<Rule>, V)>;
 
 #[derive(Default)]
 pub struct Collector {
-    /// By the rule's place in the list.
-    deletes: HashMap<usize, Distinct>,
+    lists: ByRule<List, Entries>,
     /// `None` sweeps the whole shape.
-    sweeps: HashMap<(usize, Arc<Shape>), Option<Distinct>>,
+    sweeps: ByRule<Arc<Shape>, Option<Entries>>,
     ready: Vec<Operation>,
     size: usize,
 }
 
-/// Keys, with their fields if they have any, without repeats.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum List {
+    /// Keys, with their fields or their values if the rule has such.
+    Keys,
+    /// Parameters for the rule's `keys_query`.
+    Queries,
+}
+
+/// A key, what goes with it, and its lock.
+pub type Item<'a> = (&'a [u8], Option<&'a [u8]>, Option<&'a [u8]>);
+
 #[derive(Default)]
-struct Distinct {
+struct Entries {
     keys: Keys,
-    fields: Keys,
+    extras: Keys,
+    locks: Keys,
     seen: HashTable<(u32, u32)>,
     hasher: RandomState,
+}
+
+/// Tells rules apart more cheaply than their names do.
+pub fn address(rule: &Arc<Rule>) -> usize {
+    Arc::as_ptr(rule).addr()
 }
 
 impl Collector {
@@ -37,76 +56,123 @@ impl Collector {
     }
 
     #[inline]
-    pub fn delete(&mut self, rule: usize, key: &[u8], field: Option<&[u8]>) {
-        self.size += self.deletes.entry(rule).or_default().insert(key, field);
+    pub fn push(&mut self, rule: &Arc<Rule>, list: List, item: Item) {
+        let entries = self.lists.entry((address(rule), list));
+        let (_, entries) = entries.or_insert_with(|| (rule.clone(), Entries::default()));
+        // Values keep their order, repeats and all: the last one counts.
+        if rule.work.write().is_some() || entries.is_new(item) {
+            self.size += entries.push(item);
+        }
     }
 
-    pub fn pattern(&mut self, rule: usize, shape: &Arc<Shape>, regex: &[u8]) {
-        let sweep = self.sweeps.entry((rule, shape.clone()));
-        if let Some(only) = sweep.or_insert_with(|| Some(Distinct::default())) {
-            self.size += only.insert(regex, None);
+    pub fn pattern(&mut self, rule: &Arc<Rule>, shape: &Arc<Shape>, regex: &[u8]) {
+        let sweep = self.sweeps.entry((address(rule), shape.clone()));
+        if let (_, Some(only)) = sweep.or_insert_with(|| (rule.clone(), Some(Entries::default())))
+            && only.is_new((regex, None, None))
+        {
+            self.size += only.push((regex, None, None));
         }
     }
 
     /// Asks for a sweep of the whole shape, and says whether that is news.
-    pub fn sweep(&mut self, rule: usize, shape: &Arc<Shape>) -> bool {
-        match self.sweeps.entry((rule, shape.clone())) {
-            Entry::Occupied(mut sweep) => sweep.insert(None).is_some(),
-            Entry::Vacant(sweep) => sweep.insert(None).is_none(),
+    pub fn sweep(&mut self, rule: &Arc<Rule>, shape: &Arc<Shape>) -> bool {
+        let before = (self.sweeps).insert((address(rule), shape.clone()), (rule.clone(), None));
+        before.is_none_or(|(_, only)| only.is_some())
+    }
+
+    /// Adds finished operations, behind all that has been gathered.
+    pub fn add(&mut self, operations: impl Iterator<Item = (Operation, bool)>) {
+        self.finish();
+        for (operation, ordered) in operations {
+            self.size += operation.size();
+            self.ready.push(stamped(operation, ordered));
         }
     }
 
-    pub fn add(&mut self, operations: Vec<Operation>) {
-        self.size += operations.iter().map(Operation::size).sum::<usize>();
-        self.ready.extend(operations);
+    pub fn take(&mut self) -> Vec<Operation> {
+        self.finish();
+        self.size = 0;
+        std::mem::take(&mut self.ready)
     }
 
-    pub fn take(&mut self, rules: &Rules) -> Vec<Operation> {
-        let deletes = self.deletes.drain().map(|(rule, distinct)| {
-            let action = match distinct.finish() {
-                (keys, fields) if fields.is_empty() => Action::Delete { keys },
-                (keys, fields) => Action::DeleteFields { keys, fields },
-            };
-            (rule, action)
-        });
-        let sweeps = self.sweeps.drain().map(|((rule, shape), only)| {
-            let only = only.map(|patterns| patterns.finish().0);
-            (rule, Action::Sweep { shape, only })
-        });
-        let actions = deletes.chain(sweeps);
-        let operations = actions.map(|(rule, action)| rules.list[rule].operation(action));
-        self.size = 0;
-        self.ready.drain(..).chain(operations).collect()
+    fn finish(&mut self) {
+        for ((_, list), (rule, entries)) in self.lists.drain() {
+            let [keys, extras, names] = entries.finish();
+            let mut operation = rule.operation(match (list, rule.work.write()) {
+                (List::Queries, _) => Action::QueryKeys { parameters: keys },
+                (_, Some(write)) => Action::Write {
+                    keys,
+                    values: extras,
+                    storage: write.storage.clone(),
+                },
+                _ if extras.is_empty() => Action::Delete { keys },
+                _ => Action::DeleteFields {
+                    keys,
+                    fields: extras,
+                },
+            });
+            let lock = rule.lock.as_ref().filter(|_| !names.is_empty());
+            operation.locks = lock.map(|lock| Locks {
+                kind: lock.kind,
+                names,
+            });
+            self.ready
+                .push(stamped(operation, rule.work.write().is_some()));
+        }
+        // Sweeps come last, so that they outrank the writes of their own batch.
+        for ((_, shape), (rule, only)) in self.sweeps.drain() {
+            let ordered = only.is_none() && rule.work.write().is_some();
+            let only = only.map(|patterns| patterns.keys);
+            self.ready.push(stamped(
+                rule.operation(Action::Sweep { shape, only }),
+                ordered,
+            ));
+        }
     }
 }
 
-impl Distinct {
-    /// Returns the bytes that this added.
+fn stamped(mut operation: Operation, ordered: bool) -> Operation {
+    static SEQUENCE: AtomicU64 = AtomicU64::new(0);
+    operation.sequence = ordered.then(|| SEQUENCE.fetch_add(1, Ordering::Relaxed));
+    operation
+}
+
+impl Entries {
+    /// Says whether the item is new, in which case it must be pushed next.
     #[inline]
-    fn insert(&mut self, key: &[u8], field: Option<&[u8]>) -> usize {
-        let Self { keys, fields, .. } = self;
+    fn is_new(&mut self, (key, extra, lock): Item) -> bool {
         // Keeping 32 bits of the hash lets the table grow without reading the keys again.
         let spread = |short: u32| u64::from(short) * 0x1_0000_0001;
-        let short = self.hasher.hash_one((key, field)) as u32;
+        let short = self.hasher.hash_one((key, extra, lock)) as u32;
         let same = |&(other, index): &(u32, u32)| {
             let index = index as usize;
-            other == short && keys.get(index) == key && field.is_none_or(|f| fields.get(index) == f)
+            other == short
+                && self.keys.get(index) == key
+                && extra.is_none_or(|extra| self.extras.get(index) == extra)
+                && lock.is_none_or(|lock| self.locks.get(index) == lock)
         };
         let entry = self
             .seen
             .entry(spread(short), same, |&(short, _)| spread(short));
-        let hashbrown::hash_table::Entry::Vacant(entry) = entry else {
-            return 0;
+        let Entry::Vacant(entry) = entry else {
+            return false;
         };
-        entry.insert((short, keys.len() as u32));
-        keys.push(key);
-        fields.extend(field);
-        key.len() + field.map_or(0, <[u8]>::len) + size_of::<u32>()
+        entry.insert((short, self.keys.len() as u32));
+        true
     }
 
-    fn finish(mut self) -> (Keys, Keys) {
-        self.keys.shrink_to_fit();
-        self.fields.shrink_to_fit();
-        (self.keys, self.fields)
+    /// Returns about how many bytes this added.
+    #[inline]
+    fn push(&mut self, (key, extra, lock): Item) -> usize {
+        self.keys.push(key);
+        self.extras.extend(extra);
+        self.locks.extend(lock);
+        size_of::<u32>() + key.len() + extra.map_or(0, <[u8]>::len) + lock.map_or(0, <[u8]>::len)
+    }
+
+    fn finish(self) -> [Keys; 3] {
+        let mut lists = [self.keys, self.extras, self.locks];
+        lists.iter_mut().for_each(Keys::shrink_to_fit);
+        lists
     }
 }

@@ -1,29 +1,39 @@
 //! Changes in, operations out. Nothing here talks to a server.
 
+mod answer;
 mod cascade;
 mod collector;
 mod condition;
+mod field;
+mod format;
 mod mapper;
 mod plan;
 mod prepared;
+mod query;
 mod review;
+mod sink;
 mod target;
 mod template;
+mod work;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use condition::{Condition, Test};
+pub use field::Dates;
+pub use format::{Fields, Format};
 pub use mapper::Mapper;
 pub use prepared::Prepared;
+pub use query::Query;
 pub use review::{Finding, Severity, review, suggest};
 pub use target::Target;
 pub use template::{Encoding, Template};
+pub use work::{Lock, Work, Write};
 
 use crate::observe::Listed;
 use crate::operation::{Action, Operation};
-use crate::source::{Catalog, TableName, TablePattern};
+use crate::source::{Catalog, Layout, TableName, TablePattern};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rule {
@@ -32,6 +42,8 @@ pub struct Rule {
     pub fingerprint: String,
     pub tables: Vec<TablePattern>,
     pub targets: Vec<Target>,
+    pub work: Work,
+    pub lock: Option<Lock>,
     /// If given, an update counts only if it changes one of these or a column that the rule uses.
     pub watch_columns: Option<Vec<String>>,
     pub conditions: Vec<Condition>,
@@ -48,10 +60,14 @@ impl Rule {
     }
 
     pub fn operation(&self, action: Action) -> Operation {
-        Operation {
-            rule: self.name.clone(),
-            redis_db: self.redis_db,
-            action,
+        Operation::new(self.name.clone(), self.redis_db, action)
+    }
+
+    /// The columns that the keys and the lock are made from, given those of a mapped table.
+    fn layout_of_keys<'a>(&'a self, table: &'a Layout) -> &'a Layout {
+        match &self.work {
+            Work::QueryKeys(query) => query.described().unwrap_or(table),
+            _ => table,
         }
     }
 
@@ -90,9 +106,26 @@ impl Rules {
         self.by_name.get(name)
     }
 
-    /// The rules that map a table, each with its place in the list.
-    fn mapping(&self, table: &TableName) -> impl Iterator<Item = (usize, &Arc<Rule>)> {
-        self.iter().enumerate().filter(|(_, rule)| rule.maps(table))
+    fn mapping(&self, table: &TableName) -> impl Iterator<Item = &Arc<Rule>> {
+        self.iter().filter(|rule| rule.maps(table))
+    }
+
+    /// Regular expressions for the keys that no sweep may touch: the rules' locks, and what
+    /// Redisson keeps beside them.
+    pub fn reserved(&self, catalog: &Catalog) -> BTreeSet<String> {
+        let mut reserved = BTreeSet::new();
+        for (table, layout) in catalog.iter() {
+            for (rule, lock) in self
+                .mapping(table)
+                .filter_map(|rule| Some((rule, rule.lock.as_ref()?)))
+            {
+                let name = lock.name.regex(rule.layout_of_keys(layout));
+                reserved.insert(format!(
+                    r"{name}|\{{?{name}\}}?:.*:rwlock_timeout:[0-9]+|redisson_unlock_latch:.*"
+                ));
+            }
+        }
+        reserved
     }
 
     /// The rules as `/status` lists them.

@@ -1,20 +1,36 @@
 //! What to do for each row of one table, worked out once.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use super::condition::BoundCondition;
+use super::format::BoundFormat;
+use super::query::BoundQuery;
 use super::template::{Bound, Columns};
-use super::{Rule, Rules, Target, cascade, suggest};
+use super::{Format, Rule, Rules, Target, Work, cascade, suggest};
 use crate::operation::Shape;
-use crate::source::{Catalog, Cause, Layout, RowChange, TableName};
+use crate::source::{Catalog, Cause, Column, Layout, RowChange, TableName};
 
 /// One rule's part in a table's changes.
 pub struct Step {
-    /// The rule, and its place in the list.
-    pub rule: (usize, Arc<Rule>),
+    pub rule: Arc<Rule>,
     pub trigger: Trigger,
     pub conditions: Vec<BoundCondition>,
+    pub source: Source,
+    pub lock: Option<Bound>,
     pub outputs: Vec<Output>,
+}
+
+/// Where a step gets what the row alone does not give.
+pub enum Source {
+    /// Its keys are only deleted.
+    Nothing,
+    Row(BoundFormat),
+    Query {
+        query: BoundQuery,
+        of_one_row: bool,
+    },
+    KeysQuery(BoundQuery),
 }
 
 #[derive(Clone)]
@@ -31,6 +47,9 @@ pub enum Trigger {
 pub struct Output {
     /// Nothing if this table's rows cannot give the key, so that only a sweep can remove it.
     pub target: Option<Target<Bound>>,
+    /// The columns that the key is made of.
+    pub key_columns: Vec<usize>,
+    /// Those and the lock's.
     pub columns: Vec<usize>,
     pub shape: Option<Arc<Shape>>,
 }
@@ -55,63 +74,139 @@ impl Trigger {
     }
 }
 
-impl Output {
-    pub fn new(target: &Target, rule: &Rule, layout: &Layout, columns: &Columns) -> Self {
-        let bound = target.bind(columns).ok();
-        let templates = bound.iter().flat_map(Target::templates);
-        Self {
-            columns: templates.flat_map(|t| t.columns.iter().copied()).collect(),
-            target: bound,
-            shape: target.shape(layout, rule),
+impl Source {
+    /// `all` are the columns of the table, and `columns` finds one of them.
+    pub fn bind(work: &Work, all: &[Column], columns: &Columns) -> Result<Self, String> {
+        Ok(match work {
+            Work::Delete => Self::Nothing,
+            Work::QueryKeys(query) => Self::KeysQuery(query.bind(columns)?),
+            Work::Rewrite(write) => Self::Row(write.format.bind(all, columns)?),
+            Work::Refresh(query, write) => Self::Query {
+                of_one_row: !matches!(write.format, Format::JsonArray(_))
+                    && !query.parameters.is_empty(),
+                query: query.bind(columns)?,
+            },
+        })
+    }
+
+    /// The columns whose change changes the outcome.
+    fn columns(&self) -> Vec<usize> {
+        match self {
+            Self::Nothing => Vec::new(),
+            Self::Row(format) => format.columns(),
+            Self::Query { query, .. } | Self::KeysQuery(query) => query.columns().collect(),
         }
     }
 }
 
-pub fn steps(rules: &Rules, table: &TableName, layout: &Layout, catalog: &Catalog) -> Vec<Step> {
-    let columns = columns_of(table, layout);
-    let direct = rules.mapping(table).map(|(index, rule)| {
-        let outputs = rule
-            .targets
+impl Step {
+    /// A step that removes the rule's keys, or sweeps for those that `columns` cannot give.
+    pub fn new(
+        rule: &Arc<Rule>,
+        trigger: Trigger,
+        layout: &Layout,
+        bind: impl Fn(&Target) -> Option<Target<Bound>>,
+        columns: &Columns,
+    ) -> Self {
+        let lock = rule
+            .lock
+            .as_ref()
+            .and_then(|lock| lock.name.bind(columns).ok());
+        let outputs = rule.targets.iter().map(|target| {
+            let bound = bind(target);
+            let templates = bound.iter().flat_map(Target::templates);
+            let key_columns: Vec<_> = templates.flat_map(|t| t.columns.iter().copied()).collect();
+            let locking = lock.iter().flat_map(|lock| &lock.columns);
+            Output {
+                columns: key_columns.iter().chain(locking).copied().collect(),
+                key_columns,
+                target: bound,
+                shape: target.shape(layout, rule),
+            }
+        });
+        Self {
+            rule: rule.clone(),
+            trigger,
+            conditions: Vec::new(),
+            source: Source::Nothing,
+            outputs: outputs.collect(),
+            lock,
+        }
+    }
+
+    /// The step for the rows that a rule's `keys_query` returns.
+    pub fn of_result(rule: &Arc<Rule>, columns: &Columns) -> Result<Self, String> {
+        rule.targets
             .iter()
-            .map(|t| Output::new(t, rule, layout, &columns));
-        let outputs: Vec<_> = outputs.collect();
-        // A condition that no longer fits the table is left out, so that more rows count.
-        let conditions = rule.conditions.iter().filter_map(|c| c.bind(&columns).ok());
-        let conditions: Vec<_> = conditions.collect();
-        let watched = rule.watch_columns.as_ref().and_then(|names| {
-            let watched = names.iter().map(|name| layout.index_of(name));
-            let used = outputs
+            .try_for_each(|target| target.bind(columns).map(drop))?;
+        Ok(Self::new(
+            rule,
+            Trigger::Always,
+            &Layout::default(),
+            |target| target.bind(columns).ok(),
+            columns,
+        ))
+    }
+
+    /// The step for the rows of a table that the rule maps. What no longer fits the table is
+    /// left out in a way that removes more.
+    fn direct(rule: &Arc<Rule>, layout: &Layout, columns: &Columns) -> Self {
+        let from_row = !matches!(rule.work, Work::QueryKeys(_));
+        let bind = |target: &Target| target.bind(columns).ok().filter(|_| from_row);
+        let mut step = Self::new(rule, Trigger::Always, layout, bind, columns);
+        step.conditions = rule
+            .conditions
+            .iter()
+            .filter_map(|c| c.bind(columns).ok())
+            .collect();
+        let Ok(source) = Source::bind(&rule.work, &layout.columns, columns) else {
+            return step;
+        };
+        let fits = step.conditions.len() == rule.conditions.len()
+            && step.lock.is_some() == (rule.lock.is_some() && from_row)
+            && step.outputs.iter().all(|output| output.target.is_some());
+        if !fits && from_row {
+            return step;
+        }
+        if let Some(names) = &rule.watch_columns {
+            let used = step
+                .outputs
                 .iter()
                 .flat_map(|output| output.columns.iter().copied());
-            let used = used.chain(conditions.iter().map(|condition| condition.column));
-            let whole = outputs.iter().all(|output| output.target.is_some())
-                && conditions.len() == rule.conditions.len();
-            watched
-                .chain(used.map(Some))
+            let used = used
+                .chain(step.conditions.iter().map(|c| c.column))
+                .chain(source.columns());
+            let watched = names
+                .iter()
+                .map(|name| layout.index_of(name))
+                .chain(used.map(Some));
+            step.trigger = watched
                 .collect::<Option<_>>()
-                .filter(|_| whole)
-        });
-        Step {
-            rule: (index, rule.clone()),
-            trigger: watched.map_or(Trigger::Always, Trigger::Watched),
-            conditions,
-            outputs,
+                .map_or(Trigger::Always, Trigger::Watched);
         }
-    });
-    let mut steps: Vec<_> = direct.collect();
-    steps.extend(cascade::steps(rules, table, layout, catalog));
-    steps
+        Self { source, ..step }
+    }
 }
 
-pub fn columns_of<'a>(table: &'a TableName, layout: &'a Layout) -> Box<Columns<'a>> {
-    Box::new(move |name| match layout.index_of(name) {
-        Some(index) => Ok((index, &layout.columns[index])),
-        None => {
-            let hint = suggest(
-                name,
-                layout.columns.iter().map(|column| column.name.as_str()),
-            );
-            Err(format!("{table} has no column {name:?}{hint}"))
-        }
+pub fn steps(rules: &Rules, table: &TableName, layout: &Layout, catalog: &Catalog) -> Vec<Step> {
+    let columns = columns_of(table, &layout.columns);
+    let direct = rules
+        .mapping(table)
+        .map(|rule| Step::direct(rule, layout, &columns));
+    direct
+        .chain(cascade::steps(rules, table, layout, catalog))
+        .collect()
+}
+
+/// Finds columns among those of `owner`, a table or a result.
+pub fn columns_of<'a>(owner: &'a dyn Display, all: &'a [Column]) -> Box<Columns<'a>> {
+    Box::new(move |name| {
+        all.iter()
+            .enumerate()
+            .find(|(_, column)| column.is_named(name))
+            .ok_or_else(|| {
+                let hint = suggest(name, all.iter().map(|column| column.name.as_str()));
+                format!("{owner} has no column {name:?}{hint}")
+            })
     })
 }

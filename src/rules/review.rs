@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::plan::columns_of;
-use super::{Rule, Rules, cascade};
+use super::answer::RESULT;
+use super::plan::{Source, columns_of};
+use super::{Query, Rule, Rules, Work, cascade};
 use crate::source::{Catalog, Layout, TableName};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,7 +73,7 @@ pub fn review(rules: &Rules, catalog: &Catalog, tables: &[TableName]) -> Vec<Fin
                      (MySQL 9.6 does) each costs a sweep; have the application change the child \
                      rows itself to avoid that"
                 );
-                note(&step.rule.1, Severity::Warning, message);
+                note(&step.rule, Severity::Warning, message);
             }
         }
     }
@@ -80,14 +81,46 @@ pub fn review(rules: &Rules, catalog: &Catalog, tables: &[TableName]) -> Vec<Fin
 }
 
 fn faults(rule: &Rule, table: &TableName, layout: &Layout) -> Vec<String> {
-    let columns = columns_of(table, layout);
-    let targets = (rule.targets.iter()).map(|t| (t.to_string(), t.bind(&columns).err()));
-    let conditions = (rule.conditions.iter()).map(|c| ("where".into(), c.bind(&columns).err()));
-    let watched = rule.watch_columns.iter().flatten();
-    let watched = watched.map(|name| ("watch_columns".into(), columns(name).err()));
-    let all = targets.chain(conditions).chain(watched);
-    all.filter_map(|(setting, fault)| Some(format!("{setting}: {}", fault?)))
-        .collect()
+    let columns = columns_of(table, &layout.columns);
+    let result = rule.work.query().and_then(Query::described);
+    let result = result.map(|result| (&result.columns, columns_of(&RESULT, &result.columns)));
+    let mut faults = Vec::new();
+    let mut note = |setting: &dyn fmt::Display, fault: Option<String>| {
+        faults.extend(fault.map(|fault| format!("{setting}: {fault}")))
+    };
+
+    let of_keys = match rule.work {
+        Work::QueryKeys(_) => result.as_ref().map(|(_, columns)| columns),
+        _ => Some(&columns),
+    };
+    if let Some(columns) = of_keys {
+        rule.targets
+            .iter()
+            .for_each(|target| note(target, target.bind(columns).err()));
+        rule.lock
+            .iter()
+            .for_each(|lock| note(&"lock", lock.name.bind(columns).err()));
+    }
+    rule.conditions
+        .iter()
+        .for_each(|c| note(&"where", c.bind(&columns).err()));
+    rule.watch_columns
+        .iter()
+        .flatten()
+        .for_each(|name| note(&"watch_columns", columns(name).err()));
+    let setting = if rule.work.query().is_some() {
+        "query"
+    } else {
+        "value"
+    };
+    note(
+        &setting,
+        Source::bind(&rule.work, &layout.columns, &columns).err(),
+    );
+    if let Some((write, (all, columns))) = rule.work.write().zip(result.as_ref()) {
+        note(&"value", write.format.bind(all, columns).err());
+    }
+    faults
 }
 
 /// ` (did you mean "id"?)`, or nothing if no name is close.

@@ -55,6 +55,7 @@ impl Target {
     }
 
     pub(super) fn shape(&self, layout: &Layout, rule: &Rule) -> Option<Arc<Shape>> {
+        let layout = rule.layout_of_keys(layout);
         let mut templates = self.templates();
         let key = templates.next().filter(|_| self.is_sweepable(rule))?;
         Some(Arc::new(Shape {

@@ -6,6 +6,7 @@ mod error;
 mod gtid;
 mod input;
 mod position;
+mod query;
 mod row;
 mod schema;
 mod server;
@@ -21,6 +22,7 @@ pub use binlog::{Cause, Change, Reader};
 pub use error::{Error, Malformed};
 pub use input::little;
 pub use position::Position;
+pub use query::{Limits, Page, Parameter, Queries};
 pub use row::{Presence, Row, RowChange, Rows, RowsKind, Table, Unknown, Values};
 pub use schema::{
     Catalog, Column, Ddl, Effect, Filter, ForeignKey, Kind, Layout, Reaction, Statement, TableName,
@@ -40,6 +42,7 @@ pub struct Settings {
     pub replica_lag: Duration,
     pub time_zone: TimeZone,
     pub server_id: Option<u32>,
+    pub queries: Limits,
     /// Tables whose statement-format writes are known to change no other table.
     pub ignore_statements_on: Vec<TablePattern>,
 }

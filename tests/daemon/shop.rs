@@ -203,6 +203,14 @@ impl Shop {
         wait_for(&format!("{key} to go"), || !self.redis.has(key));
     }
 
+    /// Runs `sql`, and returns what `key` holds once that has settled.
+    #[track_caller]
+    pub fn after(&self, sql: &str, key: &str) -> Option<String> {
+        self.mysql.sql(sql);
+        self.settle();
+        self.redis.command(&["GET", key])
+    }
+
     pub fn sweeps(&self) -> f64 {
         self.daemon.metric("cachetail_sweep_requests_total", &[])
     }

@@ -171,3 +171,45 @@ fn mariadbs_old_temporal_formats_do_too() {
         &mut random,
     );
 }
+
+on_servers!(a_row_has_the_same_bytes_by_rewrite_and_by_refresh: mysql_5_7 = MySql57 Stock, mysql_9 = MySql9 Stock, mariadb = MariaDb Stock);
+fn a_row_has_the_same_bytes_by_rewrite_and_by_refresh(server: Server, mode: Mode) {
+    let (mysql, mut random) = (mysql(server, mode, &[]), random(50 + server as u64));
+    let tables = tables(columns::all(&mysql, &mut random), &mut random);
+    let rules = tables.iter().map(|Table { name, .. }| {
+        let rule = |action| format!("[[rules]]\nname = '{action}-{name}'\ntable = 'shop.{name}'\naction = '{action}'\nkeys = '{action}:{name}:{{id}}'\n");
+        format!("{}{}query = 'SELECT * FROM shop.{name} WHERE id = :id'\n", rule("rewrite"), rule("refresh"))
+    });
+    let creates = Vec::from_iter(tables.iter().map(Table::create)).join(";");
+    let rest = format!(
+        "time_zone = '-03:30'\n[double_delete]\nenabled = false\n{}",
+        String::from_iter(rules)
+    );
+    let shop = Shop::with(mysql, &format!("SET sql_mode = ''; {creates}"), &rest);
+    tables
+        .iter()
+        .for_each(|table| shop.mysql.sql(&table.change(0, &mut random)));
+    shop.settle();
+    for (table, id) in tables
+        .iter()
+        .flat_map(|table| (0..ROWS).map(move |id| (table, id)))
+    {
+        let [rewritten, refreshed] = ["rewrite", "refresh"].map(|action| {
+            let value: Option<String> = shop
+                .redis
+                .command(&["GET", &format!("{action}:{}:{id}", table.name)]);
+            value.unwrap_or_else(|| panic!("{action} did not write {} {id}", table.name))
+        });
+        let [a, b] = [&rewritten, &refreshed]
+            .map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
+        for (n, column) in table.columns.iter().enumerate() {
+            assert_eq!(
+                a[format!("c{n}")],
+                b[format!("c{n}")],
+                "{}",
+                column.declared
+            );
+        }
+        assert_eq!(rewritten, refreshed);
+    }
+}

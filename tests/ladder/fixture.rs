@@ -45,11 +45,7 @@ pub fn endpoint(broker: &RabbitMq) -> Endpoint {
 
 pub fn letters(keys: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<Letter> {
     let keys = keys.into_iter().collect();
-    let operation = Operation {
-        rule: "product".into(),
-        redis_db: 0,
-        action: Action::Delete { keys },
-    };
+    let operation = Operation::new("product".into(), 0, Action::Delete { keys });
     Letter::pack(&[failure(operation, "first")], "binlog.000001:4")
 }
 

@@ -11,7 +11,7 @@ use std::fmt;
 pub use encoding::Encoding;
 pub use render::{Bound, Columns, Rendering};
 
-use filter::Filter;
+pub use filter::Filter;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Template {

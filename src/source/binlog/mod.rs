@@ -20,6 +20,8 @@ pub enum Change<'a> {
     /// A statement on any table, followed or not, with its time in Unix seconds. What it means
     /// for the rows of followed tables comes after it, as `Table`.
     Ddl(&'a Ddl, u32),
+    /// Some rows of this transaction, which the log has shown already, were rolled back.
+    Undone,
     /// The rows from here to `XaPrepare` take effect only with an `XaCommit` of the same id.
     XaStart,
     XaPrepare(&'a str),
@@ -39,6 +41,7 @@ pub enum Cause {
     Incomplete,
     Cascade,
     Xa,
+    Undone,
     Gap,
 }
 
@@ -52,6 +55,7 @@ impl Cause {
             Self::Incomplete => "incomplete",
             Self::Cascade => "cascade",
             Self::Xa => "xa",
+            Self::Undone => "rollback",
             Self::Gap => "gap",
         }
     }
@@ -70,6 +74,7 @@ impl Cause {
             }
             Self::Cascade => "a foreign key changed rows that the log does not show",
             Self::Xa => "an XA transaction's rows are unknown or too many to keep",
+            Self::Undone => "rows that were rolled back are in the log",
             Self::Gap => "part of the log is missing",
         }
     }

@@ -264,6 +264,7 @@ impl Reader {
                     kind: event.kind,
                     time,
                     flags: event.flags,
+                    position: self.cursor.position(),
                     present: event.present,
                     data: if event.compressed {
                         &inflated
@@ -298,7 +299,13 @@ impl Reader {
         match statement {
             Statement::Harmless => {}
             Statement::Begin => self.cursor.begin(),
-            Statement::End => self.cursor.commit(),
+            Statement::Commit => self.cursor.commit(),
+            Statement::Rollback { whole } => {
+                emit(Change::Undone, self.catalog());
+                if whole {
+                    self.cursor.commit();
+                }
+            }
             Statement::XaStart => {
                 self.cursor.begin();
                 emit(Change::XaStart, self.catalog());

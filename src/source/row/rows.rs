@@ -1,9 +1,9 @@
 //! Walks the row images of one event.
 
 use super::{Presence, Table, Unknown, Values};
-use crate::source::Malformed;
 use crate::source::input::{Input, bit};
 use crate::source::value::Width;
+use crate::source::{Malformed, Position};
 
 const STATEMENT_END: u16 = 1;
 const NO_FOREIGN_KEY_CHECKS: u16 = 1 << 1;
@@ -38,6 +38,8 @@ pub struct Rows<'a> {
     /// When the statement began, in Unix seconds.
     pub time: u32,
     pub(in crate::source) flags: u16,
+    /// Where the transaction began.
+    pub(in crate::source) position: &'a Position,
     /// Which columns the first and the second image of each row hold.
     pub(in crate::source) present: [&'a [u8]; 2],
     pub(in crate::source) data: &'a [u8],
@@ -66,6 +68,11 @@ impl Rows<'_> {
     /// Whether this is the last event of its statement.
     pub fn ends_statement(&self) -> bool {
         self.flags & STATEMENT_END != 0
+    }
+
+    /// Whether the log has shown that the table's layout is the one of these rows.
+    pub fn is_certain(&self) -> bool {
+        self.position.covers(&self.table.layout.read_at)
     }
 
     /// Visits each row, and returns how many there were.

@@ -12,6 +12,8 @@ pub struct Column {
     pub collation: Option<String>,
     pub nullable: bool,
     pub auto_increment: bool,
+    /// It is MariaDB's JSON, which is text with a check.
+    pub holds_json: bool,
 }
 
 /// What decides how a column's values are printed. `width` is that of ZEROFILL, or 0.
@@ -65,6 +67,7 @@ impl Column {
             collation: Some("utf8mb4_bin".into()),
             nullable: true,
             auto_increment: false,
+            holds_json: false,
         }
     }
 

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::tokens::{Parser, tokenize};
-use super::{Column, TableName};
+use super::{Column, TableName, quote};
 use crate::source::error::{self, Error};
 use crate::source::{Position, Record, Session};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     /// Empty if the table does not exist.
     pub columns: Vec<Column>,
@@ -62,7 +62,7 @@ impl Layout {
 
 /// Reads a table's definition. SHOW waits for a statement that is logged but not yet visible,
 /// which information_schema does not.
-pub(super) async fn describe(
+pub async fn describe(
     session: &mut Session,
     name: &TableName,
 ) -> Result<(Vec<Column>, Vec<String>, Vec<ForeignKey>), Error> {
@@ -72,20 +72,25 @@ pub(super) async fn describe(
     };
     let columns = show("SHOW FULL COLUMNS FROM").await?;
     let definition = show("SHOW CREATE TABLE").await?;
-    let definition = definition.first().map(|row| row.text(1));
-    let foreign_keys = foreign_keys(&definition.unwrap_or_default(), &name.database);
+    let definition = definition
+        .first()
+        .map(|row| row.text(1))
+        .unwrap_or_default();
+    let foreign_keys = foreign_keys(&definition, &name.database);
     let primary = columns.iter().filter(|row| row.named(&["Key"]) == "PRI");
     let primary_key = primary.map(|row| row.named(&["Field"])).collect();
     Ok((
-        columns.iter().map(column).collect(),
+        columns.iter().map(|row| column(row, &definition)).collect(),
         primary_key,
         foreign_keys,
     ))
 }
 
-fn column(row: &Record) -> Column {
+fn column(row: &Record, definition: &str) -> Column {
+    let name = row.named(&["Field"]);
     Column {
-        name: row.named(&["Field"]),
+        holds_json: definition.contains(&format!("CHECK (json_valid({}))", quote(&name))),
+        name,
         declared: row.named(&["Type"]),
         collation: Some(row.named(&["Collation"])).filter(|name| !name.is_empty()),
         nullable: row.named(&["Null"]) == "YES",

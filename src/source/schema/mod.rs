@@ -14,6 +14,7 @@ pub use catalog::Catalog;
 pub use column::{Column, Kind};
 pub use ddl::{Ddl, Verb};
 pub use filter::Filter;
+pub(super) use layout::describe;
 pub use layout::{ForeignKey, Layout, Reaction};
 pub use name::{TableName, TablePattern, quote};
 pub use statement::{Effect, Statement};

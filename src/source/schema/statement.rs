@@ -11,8 +11,11 @@ const MOST_TOKENS: usize = 200_000;
 pub enum Statement {
     Harmless,
     Begin,
-    /// A commit, or a rollback after changes that cannot be undone.
-    End,
+    Commit,
+    /// It is logged only if the transaction also changed a table that cannot roll back.
+    Rollback {
+        whole: bool,
+    },
     XaStart,
     XaEnd(String),
     XaCommit(String),
@@ -60,8 +63,10 @@ fn statement(mut sql: Parser) -> Option<Statement> {
     };
     Some(match verb.to_ascii_uppercase().as_str() {
         "BEGIN" => Statement::Begin,
-        "ROLLBACK" if sql.has("TO") => Statement::Harmless,
-        "COMMIT" | "ROLLBACK" => Statement::End,
+        "COMMIT" => Statement::Commit,
+        "ROLLBACK" => Statement::Rollback {
+            whole: !sql.has("TO"),
+        },
         "XA" => xa(sql)?,
         "CREATE" => create(sql)?,
         "ALTER" => alter(sql)?,

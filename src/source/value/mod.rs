@@ -2,7 +2,7 @@
 
 mod charset;
 mod json;
-mod number;
+pub mod number;
 mod temporal;
 
 use std::io::Write;
@@ -12,6 +12,7 @@ use jiff::tz::TimeZone;
 use mysql_common::uuid::Uuid;
 
 pub use charset::{Charset, Charsets};
+pub use temporal::Fields;
 
 use super::input::{big, inflate, little};
 use super::row::Logged;

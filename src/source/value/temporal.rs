@@ -11,10 +11,10 @@ use crate::source::row::Logged;
 /// Fields as the server keeps them, which need not make a real date.
 #[derive(Default)]
 pub struct Fields {
-    negative: bool,
-    date: Option<[u64; 3]>,
-    time: Option<[u64; 3]>,
-    micros: u64,
+    pub negative: bool,
+    pub date: Option<[u64; 3]>,
+    pub time: Option<[u64; 3]>,
+    pub micros: u64,
 }
 
 pub fn write(

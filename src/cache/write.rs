@@ -1,0 +1,100 @@
+//! Writes that cannot land late. Each carries a deadline, which Redis checks against its own
+//! clock, and is refused too if its lock has been lost.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use redis::{Cmd, cmd};
+use tokio::time::Instant;
+
+use super::node::Node;
+use super::{Claim, Error};
+use crate::operation::{Keys, LockKind, Storage, Value};
+
+/// How long a reading of a server's clock is used.
+const CLOCK_LASTS: Duration = Duration::from_secs(10);
+
+/// What writes must meet in order to land.
+#[derive(Clone)]
+pub struct Guard {
+    pub until: Instant,
+    pub lock: Option<Claim>,
+}
+
+/// Readings of the servers' clocks, in milliseconds, by their connections' generations.
+#[derive(Default)]
+pub(super) struct Clocks(Mutex<HashMap<u64, (Instant, u64)>>);
+
+impl Clocks {
+    /// What the server's clock will show at `instant`, at the least.
+    pub async fn at(&self, node: &Arc<Node>, db: u32, instant: Instant) -> Result<u64, Error> {
+        let generation = node.generation();
+        let known = self.0.lock().get(&generation).copied();
+        let (read, millis) = match known.filter(|(read, _)| read.elapsed() < CLOCK_LASTS) {
+            Some(reading) => reading,
+            None => {
+                let (seconds, micros): (u64, u64) = node.ask(db, cmd("TIME")).await?;
+                let reading = (
+                    Instant::now(),
+                    seconds.saturating_mul(1000).saturating_add(micros / 1000),
+                );
+                let mut clocks = self.0.lock();
+                clocks.retain(|_, (read, _)| read.elapsed() < CLOCK_LASTS);
+                clocks.insert(generation, reading);
+                reading
+            }
+        };
+        Ok(match instant.checked_duration_since(read) {
+            Some(ahead) => millis.saturating_add(ahead.as_millis() as u64),
+            None => 0,
+        })
+    }
+}
+
+/// The script's call for some keys of one slot. `lock` must be in that slot too.
+pub(super) fn command(
+    (keys, values, storage): (&Keys, &Keys, &Storage),
+    indexes: &[usize],
+    deadline: u64,
+    lock: Option<&Claim>,
+) -> Cmd {
+    let bytes = indexes
+        .iter()
+        .map(|&i| keys.get(i).len() + values.get(i).len() + 12);
+    let mut command = Cmd::with_capacity(4 * indexes.len() + 8, 1024 + bytes.sum::<usize>());
+    command.arg("EVAL").arg(include_str!("write.lua"));
+    command.arg(indexes.len() + usize::from(lock.is_some()));
+    for &index in indexes {
+        command.arg(keys.get(index));
+    }
+    command.arg(lock.map(|lock| lock.name.as_slice()));
+    command.arg(deadline).arg(u8::from(storage.only_if_cached));
+    match lock {
+        Some(lock) if lock.kind == LockKind::Simple => command.arg("string").arg(&lock.token),
+        Some(lock) => command.arg("hash").arg(&lock.token),
+        None => command.arg("").arg(""),
+    };
+    let millis = |span: Duration| span.as_millis() as u64;
+    for &index in indexes {
+        let ttl = storage.ttl.map_or(0, |ttl| {
+            millis(ttl) + fastrand::u64(..=millis(storage.jitter))
+        });
+        match (Value::read(values.get(index)), &storage.when_deleted) {
+            (Value::Text(text), _) => command.arg(ttl).arg(text),
+            (Value::Gone, Some((marker, ttl))) => command
+                .arg(millis(*ttl) + fastrand::u64(..=millis(*ttl) / 10))
+                .arg(marker),
+            (Value::Hash(parts), _) if !parts.is_empty() => {
+                command
+                    .arg("hash")
+                    .arg(ttl)
+                    .arg(Value::parts(parts).count());
+                Value::parts(parts).fold(&mut command, |command, part| command.arg(part))
+            }
+            _ => command.arg("none"),
+        };
+    }
+    command
+}

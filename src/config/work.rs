@@ -1,0 +1,182 @@
+//! The settings of a rule that say what it does to its keys.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+use super::rule::Written;
+use super::values::Span;
+use crate::operation::Storage;
+use crate::rules::{Dates, Encoding, Fields, Format, Query, Template, Work, Write};
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    #[default]
+    Delete,
+    Rewrite,
+    Refresh,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FormatName {
+    Json,
+    JsonArray,
+    Hash,
+    Text,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { value = \"null\", ttl = \"1m\" }"
+)]
+pub struct WhenDeleted {
+    value: String,
+    ttl: Option<Span>,
+}
+
+impl Written {
+    /// Takes the settings that the action uses. Any that is left over is a mistake.
+    pub(super) fn work(&mut self, fingerprint: &str, zone: &TimeZone) -> Result<Work, String> {
+        let query =
+            |setting, text: String| Query::parse(&text).map_err(|why| format!("{setting}: {why}"));
+        let work = match self.action {
+            Action::Delete if let Some(text) = self.keys_query.take() => {
+                Work::QueryKeys(query("keys_query", text)?)
+            }
+            Action::Delete => Work::Delete,
+            Action::Rewrite => Work::Rewrite(self.write(fingerprint, zone)?),
+            Action::Refresh => {
+                let text = self.query.take().ok_or("query: a refresh needs one, as in \"SELECT * FROM shop.product WHERE id = :id\"")?;
+                Work::Refresh(query("query", text)?, self.write(fingerprint, zone)?)
+            }
+        };
+        let (writes, objects) = (
+            "action = \"rewrite\" or \"refresh\"",
+            "a rule that writes JSON or a hash",
+        );
+        let unused = [
+            (
+                "keys_query",
+                self.keys_query.is_some(),
+                "action = \"delete\"",
+            ),
+            (
+                "hash_field",
+                self.hash_field.is_some() && work.write().is_some(),
+                "action = \"delete\"",
+            ),
+            (
+                "patterns",
+                self.patterns.is_some() && matches!(work, Work::QueryKeys(_)),
+                "a rule without keys_query",
+            ),
+            ("query", self.query.is_some(), "action = \"refresh\""),
+            ("format", self.format.is_some(), writes),
+            ("ttl", self.ttl.is_some(), writes),
+            (
+                "ttl_jitter",
+                self.ttl_jitter.is_some(),
+                "a rule that writes with a ttl",
+            ),
+            ("only_if_cached", self.only_if_cached.is_some(), writes),
+            (
+                "when_deleted",
+                self.when_deleted.is_some(),
+                "a rule that writes format = \"json\" or \"text\"",
+            ),
+            (
+                "value",
+                self.value.is_some(),
+                "a rule that writes format = \"text\"",
+            ),
+            ("fields", self.fields.is_some(), objects),
+            ("rename", self.rename.is_some(), objects),
+            ("camel_case", self.camel_case.is_some(), objects),
+            ("constants", self.constants.is_some(), objects),
+            ("dates", self.dates.is_some(), objects),
+        ];
+        match unused.into_iter().find(|&(_, given, _)| given) {
+            Some((setting, _, place)) => Err(format!(
+                "{setting}: it has no effect here; it goes with {place}"
+            )),
+            None => Ok(work),
+        }
+    }
+
+    fn write(&mut self, fingerprint: &str, zone: &TimeZone) -> Result<Write, String> {
+        let name = self.format.take().unwrap_or(FormatName::Json);
+        let format = match name {
+            FormatName::Json => Format::Json(self.fields(zone)?),
+            FormatName::Hash => Format::Hash(self.fields(zone)?),
+            FormatName::JsonArray if self.action == Action::Refresh => {
+                Format::JsonArray(self.fields(zone)?)
+            }
+            FormatName::JsonArray => {
+                return Err("format: a list comes from a query; set action = \"refresh\"".into());
+            }
+            FormatName::Text => {
+                let text = self
+                    .value
+                    .take()
+                    .ok_or("value: text needs one, as in value = \"{stock}\"")?;
+                Format::Text(
+                    Template::key(&text, Encoding::Utf8).map_err(|why| format!("value: {why}"))?,
+                )
+            }
+        };
+        let lasting = |setting, Span(ttl)| match ttl.as_millis() {
+            0 => Err(format!("{setting}: it must be at least 1ms")),
+            _ => Ok(ttl),
+        };
+        let ttl = match self.ttl.take().unwrap_or("1h".into()) {
+            text if text.trim().eq_ignore_ascii_case("none") => None,
+            text => Some(lasting(
+                "ttl",
+                text.try_into()
+                    .map_err(|why| format!("ttl: {why}, or \"none\""))?,
+            )?),
+        };
+        let marker = self
+            .when_deleted
+            .take_if(|_| matches!(name, FormatName::Json | FormatName::Text));
+        let marker = marker.map(|WhenDeleted { value, ttl }| {
+            lasting(
+                "when_deleted.ttl",
+                ttl.unwrap_or(Span(Duration::from_secs(60))),
+            )
+            .map(|ttl| (value, ttl))
+        });
+        let jitter = self.ttl_jitter.take_if(|_| ttl.is_some());
+        let storage = Storage {
+            fingerprint: fingerprint.to_owned(),
+            ttl,
+            jitter: jitter.map_or(ttl.unwrap_or_default() / 10, |span| span.0),
+            only_if_cached: self.only_if_cached.take().unwrap_or(false),
+            when_deleted: marker.transpose()?,
+        };
+        Ok(Write {
+            format,
+            storage: Arc::new(storage),
+        })
+    }
+
+    fn fields(&mut self, zone: &TimeZone) -> Result<Fields, String> {
+        let dates = self
+            .dates
+            .take()
+            .map_or(Ok(Dates::Iso), |text| Dates::parse(&text));
+        Ok(Fields {
+            chosen: self.fields.take().map(Vec::from),
+            renamed: self.rename.take().unwrap_or_default(),
+            camel_case: self.camel_case.take().unwrap_or(false),
+            constants: self.constants.take().into_iter().flatten().collect(),
+            dates: dates.map_err(|why| format!("dates: {why}"))?,
+            zone: zone.clone(),
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! Keeps the changes of each written key in order.
+//!
+//! A key has at most one job under way. A pass does the newest job that the key has been offered,
+//! which need not be its own, and passes that come meanwhile make one more job between them.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::ledger::Hold;
+use crate::operation::Operation;
+
+#[derive(Default)]
+pub(super) struct Newest {
+    slots: HashTable<Slot>,
+    hasher: RandomState,
+}
+
+/// What is known of a key. It is dropped once no pass is under way or still to come.
+struct Slot {
+    hash: u64,
+    /// The newest job: an operation, and the key's place in it.
+    job: (Arc<Operation>, usize),
+    /// Until then `job` only says which key this is.
+    offered: bool,
+    passes_to_come: u32,
+    state: State,
+}
+
+enum State {
+    Idle,
+    Running,
+    /// To be done again when the running job ends.
+    Again(Hold),
+}
+
+/// Jobs that are to start, by their operation.
+#[derive(Default)]
+struct Starts(BTreeMap<usize, (Arc<Operation>, Vec<usize>)>);
+
+impl Newest {
+    /// Notes that the operation will make a pass later, so that its keys stay known until then.
+    pub fn expect(&mut self, operation: &Arc<Operation>) {
+        self.update(operation, |slot, _| slot.passes_to_come += 1);
+    }
+
+    /// Notes that the expected pass has been made.
+    pub fn forget(&mut self, operation: &Arc<Operation>) {
+        self.update(operation, |slot, _| {
+            slot.passes_to_come = slot.passes_to_come.saturating_sub(1)
+        });
+    }
+
+    /// Makes a pass, and returns what is to be done now. Call [`Self::finish`] for each of those.
+    pub fn offer(&mut self, operation: &Arc<Operation>, hold: &Hold) -> Vec<Arc<Operation>> {
+        let mut starts = Starts::default();
+        // Backwards, so that where a key comes twice its last value is the one that starts.
+        self.update(operation, |slot, index| {
+            let (known, known_index) = &slot.job;
+            if !slot.offered || (operation.sequence, index) >= (known.sequence, *known_index) {
+                (slot.job, slot.offered) = ((operation.clone(), index), true);
+            } else if operation.sequence == known.sequence {
+                return;
+            }
+            slot.state = match std::mem::replace(&mut slot.state, State::Idle) {
+                State::Idle => starts.add(&slot.job),
+                State::Running => State::Again(hold.clone()),
+                State::Again(earlier) => State::Again(earlier.earlier(hold.clone())),
+            };
+        });
+        starts.into_operations()
+    }
+
+    /// Ends the jobs of these operations, and returns those that are to follow, with their hold.
+    pub fn finish(&mut self, operations: &[Arc<Operation>]) -> Option<(Vec<Arc<Operation>>, Hold)> {
+        let (mut starts, mut hold) = (Starts::default(), None);
+        for operation in operations.iter().filter(|it| it.sequence.is_some()) {
+            self.update(operation, |slot, _| {
+                if let State::Again(own) = std::mem::replace(&mut slot.state, State::Idle) {
+                    hold = Some(hold.take().into_iter().fold(own, Hold::earlier));
+                    slot.state = starts.add(&slot.job);
+                }
+            });
+        }
+        hold.map(|hold| (starts.into_operations(), hold))
+    }
+
+    /// Visits the slot of each of the operation's keys, from the last key to the first.
+    fn update(&mut self, operation: &Arc<Operation>, mut visit: impl FnMut(&mut Slot, usize)) {
+        let keys = operation.keys();
+        for index in (0..keys.len()).rev() {
+            let key = (operation.redis_db, keys.get(index));
+            let hash = self.hasher.hash_one(key);
+            let is_key =
+                |Slot {
+                     job: (known, index),
+                     ..
+                 }: &Slot| (known.redis_db, known.keys().get(*index)) == key;
+            let mut slot = self
+                .slots
+                .entry(hash, is_key, |slot| slot.hash)
+                .or_insert_with(|| Slot {
+                    hash,
+                    job: (operation.clone(), index),
+                    offered: false,
+                    passes_to_come: 0,
+                    state: State::Idle,
+                });
+            visit(slot.get_mut(), index);
+            if let Slot {
+                passes_to_come: 0,
+                state: State::Idle,
+                ..
+            } = slot.get()
+            {
+                slot.remove();
+            }
+        }
+    }
+}
+
+impl Starts {
+    fn add(&mut self, (operation, index): &(Arc<Operation>, usize)) -> State {
+        let group = self.0.entry(Arc::as_ptr(operation).addr());
+        group
+            .or_insert_with(|| (operation.clone(), Vec::new()))
+            .1
+            .push(*index);
+        State::Running
+    }
+
+    fn into_operations(self) -> Vec<Arc<Operation>> {
+        let part = |(operation, mut indexes): (Arc<Operation>, Vec<usize>)| {
+            indexes.reverse();
+            match indexes.len() == operation.keys().len() {
+                true => operation,
+                false => Arc::new(operation.select(&indexes)),
+            }
+        };
+        self.0.into_values().map(part).collect()
+    }
+}

@@ -1,0 +1,121 @@
+//! A rule's SQL, whose `:column` parameters take their values from the changed row.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use regex::{Captures, Regex};
+
+use super::template::Columns;
+use crate::source::{Column, Kind, Layout, Parameter, Presence, Unknown, Values};
+
+/// A parameter, or something in which a colon is not one.
+const PARAMETER: &str =
+    r#"(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|/\*.*?\*/|(?:--\s|#)[^\n]*|:([\p{L}_]\w*)"#;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Query {
+    /// With a `?` for each parameter.
+    pub sql: String,
+    pub parameters: Vec<String>,
+    /// The result's columns, once the server has been asked for them.
+    described: OnceLock<Layout>,
+}
+
+/// The columns of a table that a query takes.
+#[derive(Debug)]
+pub struct BoundQuery(Vec<(String, usize, Kind)>);
+
+impl Query {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut parameters = Vec::new();
+        let pattern = Regex::new(PARAMETER).map_err(|error| error.to_string())?;
+        let sql = pattern.replace_all(text.trim().trim_end_matches(';'), |found: &Captures| {
+            let Some(name) = found.get(1) else {
+                return found[0].to_owned();
+            };
+            parameters.push(name.as_str().to_lowercase());
+            "?".into()
+        });
+        let code = pattern.replace_all(&sql, " ").to_ascii_uppercase();
+        let first = code
+            .split(|c: char| !c.is_ascii_alphabetic())
+            .find(|word| !word.is_empty());
+        if !matches!(first, Some("SELECT" | "WITH")) {
+            return Err("it must be one SELECT".into());
+        }
+        if code.matches('?').count() != parameters.len() {
+            return Err("write a parameter as :column, not as ?".into());
+        }
+        Ok(Self {
+            sql: sql.into_owned(),
+            parameters,
+            described: OnceLock::new(),
+        })
+    }
+
+    pub fn describe(&self, columns: Vec<Column>) {
+        self.described.get_or_init(|| Layout {
+            columns,
+            ..Layout::default()
+        });
+    }
+
+    pub fn described(&self) -> Option<&Layout> {
+        self.described.get()
+    }
+
+    pub(super) fn bind(&self, columns: &Columns) -> Result<BoundQuery, String> {
+        let bind = |name: &String| {
+            columns(name).map(|(index, column)| (name.clone(), index, column.kind()))
+        };
+        self.parameters
+            .iter()
+            .map(bind)
+            .collect::<Result<_, _>>()
+            .map(BoundQuery)
+    }
+
+    /// The values to bind, from the JSON object that [`BoundQuery::write`] made.
+    pub fn arguments(&self, json: &[u8]) -> Result<Vec<Parameter>, String> {
+        let given: BTreeMap<String, Parameter> =
+            serde_json::from_slice(json).map_err(|e| e.to_string())?;
+        let value = |name: &String| {
+            given
+                .get(name)
+                .cloned()
+                .ok_or_else(|| format!("no value is known for :{name}"))
+        };
+        self.parameters.iter().map(value).collect()
+    }
+}
+
+impl BoundQuery {
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|&(_, index, _)| index)
+    }
+
+    /// Appends the row's parameters as a JSON object, which a retry can store.
+    pub fn write(&self, row: &(impl Values + ?Sized), out: &mut Vec<u8>) -> Result<(), Unknown> {
+        let (mut object, mut text) = (BTreeMap::new(), Vec::new());
+        for (name, index, kind) in &self.0 {
+            text.clear();
+            let present = row.write(*index, &mut text)? == Presence::Value;
+            object.insert(name, Parameter::new(present.then_some(&text), kind));
+        }
+        serde_json::to_writer(out, &object).or(Err(Unknown))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_colon_in_text_or_a_comment_is_no_parameter() {
+        let query =
+            Query::parse("/* :a */ SELECT ':b?', `:c`, @v := :userId -- :d\n, :id;").unwrap();
+        assert_eq!(query.sql, "/* :a */ SELECT ':b?', `:c`, @v := ? -- :d\n, ?");
+        assert_eq!(query.parameters, ["userid", "id"]);
+        assert!(Query::parse("DELETE FROM t").is_err() && Query::parse("SELECT ?").is_err());
+    }
+}

@@ -1,0 +1,204 @@
+//! Takes one step for one row: renders its keys, values and locks into the batch.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use tracing::{error, warn};
+
+use super::collector::{Collector, List, address};
+use super::plan::{Output, Source, Step};
+use super::template::Rendering;
+use super::{Rule, Target};
+use crate::observe::metrics;
+use crate::operation::{Shape, Value};
+use crate::source::{Cause, Presence, Row, RowChange, Unknown, Values};
+
+const NOTICE_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Sink {
+    pub collector: Collector,
+    /// A key, its field, and its lock.
+    rendered: [Rendering; 3],
+    /// What the next key is to be given, if its rule writes.
+    value: Vec<u8>,
+    /// When each rule's last notice of each kind was logged.
+    noticed: HashMap<(usize, &'static str), Instant>,
+}
+
+impl Sink {
+    /// `certain` says that the row was read with its own layout, so that its values can be written.
+    #[inline]
+    pub fn step(&mut self, step: &Step, change: RowChange, certain: bool) {
+        // Whether a row meets the conditions, or `None` if it does not show.
+        let mut meets = |row: &Row| {
+            let outcomes = step
+                .conditions
+                .iter()
+                .map(|c| c.holds(row, &mut self.rendered[0].bytes));
+            // "No" outweighs "unknown", and that outweighs "yes".
+            outcomes
+                .min_by_key(|outcome| outcome.map_or(1, |holds| 2 * u8::from(holds)))
+                .unwrap_or(Some(true))
+        };
+        let before = change.before.filter(|row| meets(row) != Some(false));
+        let fits = change.after.as_ref().map_or(Some(false), meets);
+        let after = change.after.filter(|_| fits != Some(false));
+        let exact = certain && fits.is_some();
+
+        if let Source::KeysQuery(query) = &step.source {
+            for row in [before, after].iter().flatten() {
+                self.value.clear();
+                match query.write(row, &mut self.value) {
+                    Ok(()) => {
+                        self.collector
+                            .push(&step.rule, List::Queries, (&self.value, None, None))
+                    }
+                    Err(Unknown) => step
+                        .outputs
+                        .iter()
+                        .for_each(|output| self.give_up(step, output)),
+                }
+            }
+            return;
+        }
+        for output in &step.outputs {
+            let before = before.filter(|_| after.is_none() || change.changes(&output.columns));
+            for (row, is_new) in [(before, false), (after, true)] {
+                let Some(row) = row else { continue };
+                if step.rule.work.write().is_some()
+                    && !(exact && self.fill(step, output, &row, is_new, change).is_ok())
+                {
+                    Value::Unknown.begin(&mut self.value);
+                }
+                if self.output(step, output, &row).is_err() {
+                    self.give_up(step, output);
+                }
+            }
+        }
+    }
+
+    /// Works out the value for the key of the new row or of the old one.
+    fn fill(
+        &mut self,
+        step: &Step,
+        output: &Output,
+        row: &Row,
+        is_new: bool,
+        change: RowChange,
+    ) -> Result<(), Unknown> {
+        match &step.source {
+            Source::Row(format) if is_new => {
+                format.render([row].into_iter(), &mut self.rendered[0], &mut self.value)?
+            }
+            Source::Row(_) => Value::Gone.begin(&mut self.value),
+            // The old row's parameters may find a row that is no longer this key's, and a query
+            // of one row need not know of the rule's `where`.
+            Source::Query { query, of_one_row } if !is_new => {
+                let key_decides = query
+                    .columns()
+                    .all(|column| output.key_columns.contains(&column));
+                let left = change.after.is_some() && !change.changes(&output.key_columns);
+                if !key_decides || left && *of_one_row {
+                    if *of_one_row {
+                        Value::Gone
+                    } else {
+                        Value::Unknown
+                    }
+                    .begin(&mut self.value);
+                    return Ok(());
+                }
+                return self.fill(step, output, row, true, change);
+            }
+            Source::Query { query, .. } => {
+                Value::Query(b"").begin(&mut self.value);
+                query.write(row, &mut self.value)?;
+            }
+            Source::Nothing | Source::KeysQuery(_) => return Err(Unknown),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn output(
+        &mut self,
+        step: &Step,
+        output: &Output,
+        row: &(impl Values + ?Sized),
+    ) -> Result<(), Unknown> {
+        let (rule, target) = (&step.rule, output.target.as_ref().ok_or(Unknown)?);
+        let mut hidden = false;
+        for (template, out) in target.templates().zip(&mut self.rendered) {
+            if template.render(row, out)? == Presence::Null {
+                return Ok(());
+            }
+            hidden |= out.hidden;
+        }
+        let [key, field, name] = &mut self.rendered;
+        let lock = rule.lock.as_ref().map(|_| {
+            match step.lock.as_ref().map(|lock| lock.render(row, name)) {
+                Some(Ok(Presence::Value)) => name.bytes.as_slice(),
+                _ => &[],
+            }
+        });
+        let extra = match target {
+            Target::Field { .. } => Some(field.bytes.as_slice()),
+            _ => rule.work.write().map(|_| self.value.as_slice()),
+        };
+        match target {
+            Target::Pattern(_) => {
+                self.collector
+                    .pattern(rule, output.shape.as_ref().ok_or(Unknown)?, &key.bytes)
+            }
+            _ => self
+                .collector
+                .push(rule, List::Keys, (&key.bytes, extra, lock)),
+        }
+        if hidden {
+            metrics::separator_values(&rule.name).increment(1);
+            if self.is_due(rule, "separator") {
+                warn!(
+                    rule = &*rule.name,
+                    "a value holds its key's separator, so a sweep would miss that key; \
+                     mark the placeholder, as in {{column|any}}"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self, step: &Step, output: &Output) {
+        self.sweep(&step.rule, output.shape.as_ref(), step.trigger.cause());
+    }
+
+    pub fn sweep(&mut self, rule: &Arc<Rule>, shape: Option<&Arc<Shape>>, cause: Cause) {
+        let (name, why) = (&*rule.name, cause.explanation());
+        let Some(shape) = shape else {
+            metrics::sweeps_skipped(name).increment(1);
+            if self.is_due(rule, "skipped") {
+                error!(
+                    rule = name,
+                    "keys may be stale, and have no literal text to be swept by: {why}"
+                );
+            }
+            return;
+        };
+        if self.collector.sweep(rule, shape) {
+            metrics::sweep_requests(name, cause.label()).increment(1);
+            if self.is_due(rule, cause.label()) {
+                warn!(rule = name, "sweeping: {why}");
+            }
+        }
+    }
+
+    /// Keeps a notice that every row gives rise to from flooding the log.
+    fn is_due(&mut self, rule: &Arc<Rule>, kind: &'static str) -> bool {
+        let last = self.noticed.get(&(address(rule), kind));
+        let due = last.is_none_or(|last| last.elapsed() > NOTICE_EVERY);
+        if due {
+            self.noticed.insert((address(rule), kind), Instant::now());
+        }
+        due
+    }
+}

@@ -1,0 +1,52 @@
+//! A row's value on its way into a query. It is always bound, and never part of the SQL.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use mysql_async::Value;
+use serde::{Deserialize, Serialize};
+
+use crate::source::Kind;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Parameter {
+    Null,
+    Signed(i64),
+    Unsigned(u64),
+    Text(String),
+    Binary { base64: String },
+}
+
+impl Parameter {
+    /// From a value as SELECT prints it. Whole numbers stay numbers, or the server would compare
+    /// them as doubles.
+    pub fn new(printed: Option<&[u8]>, kind: &Kind) -> Self {
+        let Some(printed) = printed else {
+            return Self::Null;
+        };
+        let Ok(text) = str::from_utf8(printed) else {
+            return Self::Binary {
+                base64: BASE64_STANDARD.encode(printed),
+            };
+        };
+        let number = text
+            .parse()
+            .map(Self::Signed)
+            .or(text.parse().map(Self::Unsigned));
+        match number {
+            Ok(number) if kind.is_number() => number,
+            _ => Self::Text(text.to_owned()),
+        }
+    }
+
+    pub(super) fn value(&self) -> Value {
+        match self {
+            Self::Null => Value::NULL,
+            Self::Signed(number) => Value::Int(*number),
+            Self::Unsigned(number) => Value::UInt(*number),
+            Self::Text(text) => Value::Bytes(text.clone().into()),
+            Self::Binary { base64 } => BASE64_STANDARD
+                .decode(base64)
+                .map_or(Value::NULL, Value::Bytes),
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Rules with queries: `action = "refresh"` and `keys_query`.
+
+use rig::{Server, require, wait_for};
+
+use crate::on_servers;
+use crate::shop::{self, Mode, Shop, U, grow, mysql, rule, u_keys};
+
+fn refresh(key: &str, query: &str, rest: &str) -> String {
+    format!(
+        "[[rules]]\nname = '{key}'\ntable = 'shop.u'\naction = 'refresh'\nkeys = '{key}'\nquery = \"{query}\"\n{rest}\n"
+    )
+}
+
+fn queries(shop: &Shop) -> f64 {
+    shop.daemon.metric("cachetail_queries_total", &[])
+}
+
+#[test]
+fn a_row_or_a_list_comes_from_a_query() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = [
+        refresh(
+            "u:{id}",
+            "SELECT v * 2 AS twice FROM shop.u WHERE id = :id",
+            "when_deleted = { value = 'null' }",
+        ),
+        refresh(
+            "with:{v}",
+            "SELECT id FROM shop.u WHERE v = :v ORDER BY id",
+            "format = 'json-array'",
+        ),
+        refresh("by:{v}", "SELECT id FROM shop.u WHERE id = :id", ""),
+    ];
+    let shop = Shop::start("", &rules.concat());
+    assert_eq!(
+        shop.after("UPDATE u SET v = 4 WHERE id = 1", "u:1")
+            .unwrap(),
+        r#"{"twice":8}"#
+    );
+    assert_eq!(
+        shop.after("DO 0", "with:0").unwrap(),
+        r#"[{"id":2},{"id":3}]"#
+    );
+    // The old row's id still finds a row, which is not this key's any more.
+    assert_eq!(shop.after("UPDATE u SET v = 5 WHERE id = 1", "by:4"), None);
+    assert_eq!(
+        shop.after("DELETE FROM u WHERE id = 1", "u:1").unwrap(),
+        "null"
+    );
+    assert_eq!(shop.after("DO 0", "with:5").unwrap(), "[]");
+}
+
+on_servers!(the_category_tree_recipe_works: mysql = MySql84 Stock, mariadb = MariaDb Stock);
+fn the_category_tree_recipe_works(server: Server, mode: Mode) {
+    let recipe = include_str!("../../config/category-tree.toml");
+    let table = "CREATE TABLE category (id INT PRIMARY KEY, parent_id INT, name TEXT)";
+    let shop = Shop::on(
+        mysql(server, mode, &[]),
+        table,
+        &recipe[recipe.find("[[rules]]").unwrap()..],
+    );
+    let rows = "INSERT INTO category VALUES (1, NULL, 'Home'), (2, 1, 'Pots \"&\" pans'), (3, 2, 'Lids'), (4, NULL, 'Toys')";
+    let tree: serde_json::Value =
+        serde_json::from_str(&shop.after(rows, "catalog").unwrap()).unwrap();
+    let lids = serde_json::json!({"id": 3, "name": "Lids"});
+    let pots = serde_json::json!({"id": 2, "name": "Pots \"&\" pans", "children": [lids]});
+    assert_eq!(
+        tree,
+        serde_json::json!([{"id": 1, "name": "Home", "children": [pots]}, {"id": 4, "name": "Toys", "children": []}])
+    );
+}
+
+#[test]
+fn many_changes_make_few_queries_and_one_during_a_query_makes_another() {
+    require!(Server::MySql84, Server::Redis);
+    let sum =
+        "SELECT (SELECT SUM(v) FROM shop.u) AS total, GET_LOCK('gate', 20), RELEASE_LOCK('gate')";
+    let shop = Shop::start(
+        "",
+        &refresh(
+            "sum",
+            sum,
+            "format = 'text'\nvalue = '{total}'\ndouble_delete = false",
+        ),
+    );
+    grow(&shop.mysql, 1000);
+    shop.settle();
+    let (before, gate) = (queries(&shop), shop.mysql.session());
+    gate.sql("DO GET_LOCK('gate', 20)");
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    wait_for("the query", || {
+        gate.value("SELECT COUNT(*) FROM information_schema.processlist WHERE state = 'User lock'")
+            == "1"
+    });
+    let changes = (1..=1000).map(|id| format!("UPDATE u SET v = 2 WHERE id = {id}"));
+    shop.mysql.sql(&Vec::from_iter(changes).join(";"));
+    wait_for("the changes to be read and passed on", || {
+        shop.daemon.metric("cachetail_rows_total", &[]) == 1998.0
+            && shop.daemon.metric("cachetail_delayed_bytes", &[]) == 0.0
+    });
+    gate.sql("DO RELEASE_LOCK('gate')");
+    assert_eq!(shop.after("DO 0", "sum").unwrap(), "2000");
+    assert_eq!(queries(&shop) - before, 2.0);
+}
+
+#[test]
+fn a_query_that_fails_deletes_its_key_and_holds_up_no_other() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = [
+        "[queries]\ntimeout = '3s'\nresult_bytes = 1000\n[retry]\ndelays = ['10ms']\n",
+        &refresh(
+            "slow",
+            "SELECT id FROM shop.u WHERE SLEEP(30) = 0",
+            "double_delete = false",
+        ),
+        &refresh("large", "SELECT REPEAT('x', 2000)", "double_delete = false"),
+        &refresh("several", "SELECT id FROM shop.u", "double_delete = false"),
+        U,
+    ];
+    let shop = Shop::start("", &rules.concat());
+    shop.redis.fill(["slow", "large", "several", "u:1"]);
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    wait_for("all but the slow one", || shop.redis.keys() == ["slow"]);
+    shop.wait_gone("slow");
+    wait_for("the retries", || {
+        shop.daemon
+            .metric("cachetail_retries_total", &[("outcome", "done")])
+            == 3.0
+    });
+}
+
+#[test]
+fn a_value_stays_a_value_in_sql() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = rule("t", "'t:{name|hex}'")
+        + "action = 'refresh'\nquery = 'SELECT v FROM shop.t WHERE name = :name'";
+    let shop = Shop::start(
+        "CREATE TABLE t (name VARBINARY(20), v INT); INSERT INTO t VALUES ('', 0)",
+        &rules,
+    );
+    for name in [&b"' OR 1 = 1 -- "[..], b"\xff\x00\\"].map(hex::encode) {
+        let value = shop.after(
+            &format!("INSERT INTO t VALUES (x'{name}', 7)"),
+            &format!("t:{name}"),
+        );
+        assert_eq!(value.unwrap(), r#"{"v":7}"#);
+    }
+}
+
+#[test]
+fn keys_come_from_a_query_on_the_old_row_and_the_new() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = "[retry]\ndelays = ['1s', '1s', '1s', '1s', '1s', '1s', '1s', '1s', '1s']\n"
+        .to_owned()
+        + &rule("role", "'u:{user}'")
+        + "keys_query = 'SELECT id AS user FROM shop.u WHERE v = :id'";
+    let mut shop = Shop::start(
+        "CREATE TABLE role (id INT, name TEXT); INSERT INTO role VALUES (1, ''); UPDATE u SET v = id",
+        &rules,
+    );
+    shop.check("UPDATE role SET id = 2", &["u:1", "u:2"], &["u:3"]);
+
+    // In a replay after a kill, and with a large result.
+    shop.daemon.kill();
+    grow(&shop.mysql, 50_000);
+    shop.redis.fill(u_keys(50_000));
+    shop.mysql.sql("INSERT INTO role VALUES (0, '')");
+    shop.daemon.start();
+    shop.settle();
+    assert_eq!(shop.redis.keys(), ["u:1", "u:2", "u:3"]);
+
+    shop.check(
+        "RENAME TABLE u TO away; INSERT INTO role VALUES (3, '')",
+        &[],
+        &["u:1", "u:3"],
+    );
+    shop.mysql.sql("RENAME TABLE away TO u");
+    shop.wait_gone("u:3");
+    shop.check("TRUNCATE role", &["u:1"], &["u:name"]);
+}
+
+#[test]
+fn a_query_that_cannot_work_is_refused_at_the_start() {
+    require!(Server::MySql84, Server::Redis);
+    let (mysql, redis) = (
+        shop::with_tables(mysql(Server::MySql84, Mode::Stock, &[])),
+        rig::Redis::start(),
+    );
+    let rules = [
+        refresh("a", "SELECT nope FROM shop.u", ""),
+        refresh("b", "SELECT v FROM shop.u WHERE id = :idd", ""),
+        refresh("c", "SELECT v FROM shop.u", "fields = ['id']"),
+    ];
+    let output = shop::daemon(&shop::config(
+        &mysql.url(),
+        &shop::url(&redis),
+        &rules.concat(),
+    ))
+    .cli(&["run"]);
+    assert_eq!(output.code, 2);
+    for expected in [
+        "query: Unknown column 'nope'",
+        "query: shop.u has no column \"idd\"",
+        "result has no column \"id\"",
+    ] {
+        assert!(output.stderr.contains(expected), "{}", output.stderr);
+    }
+}
