@@ -23,5 +23,6 @@ ENV CACHETAIL_STATE_DIR=/var/lib/cachetail CACHETAIL_HTTP__LISTEN=0.0.0.0:9464
 WORKDIR /etc/cachetail
 VOLUME /var/lib/cachetail
 EXPOSE 9464
+HEALTHCHECK CMD ["cachetail", "status", "--address", "127.0.0.1:9464"]
 ENTRYPOINT ["cachetail"]
 CMD ["run"]

@@ -6,14 +6,16 @@ use crate::shop::{self, settle};
 
 const TABLES: &str = "
     CREATE TABLE product (id INT PRIMARY KEY, sku TEXT, name TEXT, price INT, category_id INT,
-                          deleted_at DATETIME);
+                          brand_id INT, deleted_at DATETIME);
     CREATE TABLE products LIKE product;
     CREATE TABLE catalog_product LIKE product;
     CREATE TABLE category (id INT PRIMARY KEY);
     CREATE TABLE catalog_category LIKE category;
+    CREATE TABLE brand LIKE category;
     CREATE TABLE stock (product_id INT, warehouse_id INT, PRIMARY KEY (product_id, warehouse_id));
-    CREATE TABLE order_01 (id INT PRIMARY KEY, user_id INT, created_at DATETIME)";
-const KETTLE: &str = "VALUES (7, 'KETTLE', 'Steel kettle', 39, 3, NULL)";
+    CREATE TABLE order_01 (id INT PRIMARY KEY, user_id INT, created_at DATETIME);
+    INSERT INTO product VALUES (9, 'TEAPOT', 'Clay teapot', 24, 4, 5, NULL)";
+const KETTLE: &str = "VALUES (7, 'KETTLE', 'Steel kettle', 39, 3, 1, NULL)";
 
 /// Runs `sql` under the recipe, and checks that `gone` goes and `kept` stays.
 #[track_caller]
@@ -23,7 +25,7 @@ fn check(recipe: &str, redis: &Redis, sql: &str, gone: &[&[u8]], kept: &[&str]) 
     let mut daemon = shop::daemon(&std::fs::read_to_string(format!("config/{recipe}")).unwrap());
     daemon.env("CACHETAIL_MYSQL__URL", mysql.url());
     daemon.env("CACHETAIL_REDIS__URL", redis.url());
-    daemon.env("CACHETAIL_DOUBLE_DELETE__ENABLED", "false");
+    daemon.env("CACHETAIL_DOUBLE_DELETE__DELAY", "100ms");
     daemon.start();
 
     redis.fill(gone);
@@ -91,15 +93,18 @@ fn hand_written() {
     redis.command::<()>(&["HSET", "stock:7", "1", "10", "2", "20"]);
     let sql = format!(
         "INSERT INTO product {KETTLE}; INSERT INTO stock VALUES (7, 2);
-         INSERT INTO order_01 VALUES (1, 42, '2026-03-01 09:30:00')"
+         INSERT INTO order_01 VALUES (1, 42, '2026-03-01 09:30:00'); INSERT INTO brand VALUES (5)"
     );
     let gone: [&[u8]; _] = [
         b"product:7",
         b"product:sku:kettle",
+        b"product:9",
+        b"product:sku:teapot",
         b"listing:3:1",
         b"orders:{42}:20260301",
     ];
     let kept = ["product:8", "orders:{42}:20260302"];
     check("hand-written.toml", &redis, &sql, &gone, &kept);
     assert_eq!(redis.command::<Vec<String>>(&["HKEYS", "stock:7"]), ["1"]);
+    assert_eq!(redis.command::<String>(&["GET", "price:7"]), "39");
 }
