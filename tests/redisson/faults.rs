@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use cachetail::operation::LockKind;
-use rig::{Cluster, Redis, Server, wait_for};
+use rig::{Cluster, Redis, Server, assert_woken, wait_for};
 
-use crate::fixture::{Fixture, KINDS, LONG, assert_woken, refusal};
+use crate::fixture::{Fixture, KINDS, LONG, refusal};
 
 const KIND: LockKind = LockKind::ReadWrite;
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cachetail::cache::{Cache, Error, Held, Settings, Topology};
 use cachetail::endpoint::{Endpoint, Password};
 use cachetail::operation::LockKind;
-use rig::{Cluster, Redis, wait_for};
+use rig::{Cluster, Redis};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
@@ -98,16 +98,8 @@ impl<'a> Fixture<'a> {
         self.run(held.release()).unwrap();
     }
 
-    /// Waits until someone listens to a channel of the object `name`.
     pub fn wait_for_listener(&self, name: &str) {
-        let listens = |node: &Redis, kind| {
-            let channels: Vec<String> = node.command(&["PUBSUB", kind, &format!("*{name}*")]);
-            !channels.is_empty()
-        };
-        wait_for(&format!("someone to wait for {name}"), || {
-            let mut nodes = self.nodes.iter();
-            nodes.any(|node| listens(node, "CHANNELS") || listens(node, "SHARDCHANNELS"))
-        });
+        rig::wait_for_subscriber(self.nodes, name);
     }
 }
 
@@ -122,15 +114,6 @@ impl<T> Pending<T> {
         let result = self.0.recv_timeout(Duration::from_millis(100));
         assert!(result.is_err(), "it did not wait");
     }
-}
-
-/// Checks that a waiter is woken sooner than any poll could, which is after a second. `round`
-/// returns when it freed what was waited for. A busy machine may slow some rounds, but not all.
-#[track_caller]
-pub fn assert_woken(what: &str, round: impl FnMut(u32) -> Instant) {
-    let mut delays = (0..5).map(round).map(|freed| freed.elapsed());
-    let quick = delays.any(|delay| delay < Duration::from_millis(300));
-    assert!(quick, "no message woke {what}");
 }
 
 #[track_caller]

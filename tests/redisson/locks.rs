@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use cachetail::operation::LockKind;
 use futures_util::future::join_all;
-use rig::{Java, Redis, Server, wait_for};
+use rig::{Java, Redis, Server, assert_woken, wait_for};
 
-use crate::fixture::{Fixture, KINDS, LONG, assert_woken, refusal};
+use crate::fixture::{Fixture, KINDS, LONG, refusal};
 
 /// Our kind, a kind of Java's that it excludes, and the start of a name.
 const PAIRS: [(LockKind, &str, &str); 3] = [
@@ -25,8 +25,6 @@ pub fn ours_make_java_wait(ours: &Fixture, java: &Java) {
             assert_eq!(java.ask(&format!("try-lock {name} {theirs}")), "false");
             java.begin(&format!("lock {name} {theirs}"));
             ours.wait_for_listener(&name);
-            // Redisson tries once more after subscribing, and would then need no message.
-            std::thread::sleep(Duration::from_millis(100));
             java.assert_blocked();
             let freed = Instant::now();
             ours.release(held);

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cachetail::cache::{Permit, Semaphore};
-use rig::{Java, Redis, Server, wait_for};
+use rig::{Java, Redis, Server, assert_woken, wait_for};
 
-use crate::fixture::{Fixture, LONG, assert_woken, refusal};
+use crate::fixture::{Fixture, LONG, refusal};
 
 fn open(ours: &Fixture, name: &str, holder: &str) -> Arc<Semaphore> {
     Semaphore::new(&ours.cache, 0, name.as_bytes(), holder)
@@ -23,7 +23,6 @@ pub fn permits_are_shared(ours: &Fixture, java: &Java) {
         let permit = take(ours, &open(ours, &name, "a"));
         java.begin(&format!("acquire {name}"));
         ours.wait_for_listener(&name);
-        std::thread::sleep(Duration::from_millis(100));
         java.assert_blocked();
         let freed = Instant::now();
         ours.run(permit.give_back());

@@ -20,6 +20,7 @@ mod redis;
 mod server;
 mod tool;
 mod wait;
+mod waking;
 
 pub use crate::certificates::Certificates;
 pub use crate::daemon::{Daemon, Output};
@@ -33,6 +34,7 @@ pub use crate::redis::{Cluster, Redis, Sentinel};
 pub use crate::server::Server;
 pub use crate::tool::Tool;
 pub use crate::wait::{wait_for, wait_up_to};
+pub use crate::waking::{assert_woken, wait_for_subscriber};
 
 fn temp_dir(name: &str) -> tempfile::TempDir {
     tempfile::TempDir::with_prefix(format!("cachetail-{name}-")).expect("make a temporary folder")

@@ -1,0 +1,29 @@
+//! Telling a waiter that a message woke from one that polled.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::{Redis, wait_for};
+
+/// Returns once someone is asleep on a channel that has `name` in its own.
+pub fn wait_for_subscriber(nodes: &[Redis], name: &str) {
+    let has = |node: &Redis, kind| {
+        let channels: Vec<String> = node.command(&["PUBSUB", kind, &format!("*{name}*")]);
+        !channels.is_empty()
+    };
+    wait_for(&format!("someone to wait for {name}"), || {
+        let mut nodes = nodes.iter();
+        nodes.any(|node| has(node, "CHANNELS") || has(node, "SHARDCHANNELS"))
+    });
+    // A waiter tries once more after subscribing, and would then need no message.
+    thread::sleep(Duration::from_millis(100));
+}
+
+/// Checks that a waiter is woken sooner than any poll could, which is after a second. `round`
+/// returns when it freed what was waited for. A busy machine may slow some rounds, but not all.
+#[track_caller]
+pub fn assert_woken(what: &str, round: impl FnMut(u32) -> Instant) {
+    let mut delays = (0..5).map(round).map(|freed| freed.elapsed());
+    let quick = delays.any(|delay| delay < Duration::from_millis(500));
+    assert!(quick, "no message woke {what}");
+}
