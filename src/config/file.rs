@@ -11,7 +11,7 @@ use crate::rules::suggest;
 
 const LARGEST: u64 = 8 << 20;
 /// Tables whose keys are the user's own names, not settings.
-const VERBATIM: [&str; 3] = ["where", "rename", "constants"];
+const VERBATIM: [&str; 4] = ["where", "rename", "constants", "java_types"];
 
 pub fn read(path: &Path) -> Result<Value, String> {
     let unreadable = |error| format!("cannot be read: {error}");

@@ -53,6 +53,7 @@ pub(super) struct Written {
     pub rename: Option<BTreeMap<String, String>>,
     pub camel_case: Option<bool>,
     pub constants: Option<BTreeMap<String, serde_json::Value>>,
+    pub java_types: Option<BTreeMap<String, String>>,
     pub dates: Option<String>,
     pub ttl: Option<String>,
     pub ttl_jitter: Option<Span>,

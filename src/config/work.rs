@@ -98,6 +98,11 @@ impl Written {
             ("rename", self.rename.is_some(), objects),
             ("camel_case", self.camel_case.is_some(), objects),
             ("constants", self.constants.is_some(), objects),
+            (
+                "java_types",
+                self.java_types.is_some(),
+                "a rule that writes JSON",
+            ),
             ("dates", self.dates.is_some(), objects),
         ];
         match unused.into_iter().find(|&(_, given, _)| given) {
@@ -111,10 +116,10 @@ impl Written {
     fn write(&mut self, fingerprint: &str, zone: &TimeZone) -> Result<Write, String> {
         let name = self.format.take().unwrap_or(FormatName::Json);
         let format = match name {
-            FormatName::Json => Format::Json(self.fields(zone)?),
+            FormatName::Json => Format::Json(self.json_fields(zone)?),
             FormatName::Hash => Format::Hash(self.fields(zone)?),
             FormatName::JsonArray if self.action == Action::Refresh => {
-                Format::JsonArray(self.fields(zone)?)
+                Format::JsonArray(self.json_fields(zone)?)
             }
             FormatName::JsonArray => {
                 return Err("format: a list comes from a query; set action = \"refresh\"".into());
@@ -165,6 +170,13 @@ impl Written {
         })
     }
 
+    fn json_fields(&mut self, zone: &TimeZone) -> Result<Fields, String> {
+        Ok(Fields {
+            java_types: self.java_types.take().unwrap_or_default(),
+            ..self.fields(zone)?
+        })
+    }
+
     fn fields(&mut self, zone: &TimeZone) -> Result<Fields, String> {
         let dates = self
             .dates
@@ -175,6 +187,7 @@ impl Written {
             renamed: self.rename.take().unwrap_or_default(),
             camel_case: self.camel_case.take().unwrap_or(false),
             constants: self.constants.take().into_iter().flatten().collect(),
+            java_types: Default::default(),
             dates: dates.map_err(|why| format!("dates: {why}"))?,
             zone: zone.clone(),
         })

@@ -27,15 +27,18 @@ pub struct Fields {
     pub camel_case: bool,
     /// They come first, where Jackson looks for `@class`.
     pub constants: Vec<(String, serde_json::Value)>,
+    /// Classes by their columns, whose values Jackson's default typing wants as `[class, value]`.
+    pub java_types: BTreeMap<String, String>,
     pub dates: Dates,
     pub zone: TimeZone,
 }
 
 pub enum BoundFormat {
-    /// The text before the first field, and each field after its name and colon.
+    /// The text before the first field, and each field after its name and colon, with what
+    /// opens its array if it has a Java type.
     Json {
         start: Vec<u8>,
-        fields: Vec<(Vec<u8>, Field)>,
+        fields: Vec<(Vec<u8>, Field, Option<String>)>,
         array: bool,
     },
     Hash {
@@ -56,12 +59,18 @@ impl Format {
                     .constants
                     .iter()
                     .map(|(name, value)| format!("{}{value},", label(name)));
-                let fields = spec.bind(all, columns)?.into_iter();
+                let mut openings = BTreeMap::new();
+                for (name, class) in &spec.java_types {
+                    let class = serde_json::Value::from(class.as_str());
+                    openings.insert(columns(name)?.0, format!("[{class},"));
+                }
+                let fields = spec.bind(all, columns)?.into_iter().map(|(name, field)| {
+                    let opening = openings.get(&field.column).cloned();
+                    (label(&name).into(), field, opening)
+                });
                 BoundFormat::Json {
                     start: format!("{{{}", String::from_iter(constants)).into(),
-                    fields: fields
-                        .map(|(name, field)| (label(&name).into(), field))
-                        .collect(),
+                    fields: fields.collect(),
                     array: matches!(self, Self::JsonArray(_)),
                 }
             }
@@ -134,9 +143,8 @@ fn camel_case(name: &str) -> String {
 impl BoundFormat {
     pub fn columns(&self) -> Vec<usize> {
         match self {
-            Self::Json { fields, .. } | Self::Hash { fields, .. } => {
-                fields.iter().map(|f| f.1.column).collect()
-            }
+            Self::Json { fields, .. } => fields.iter().map(|f| f.1.column).collect(),
+            Self::Hash { fields, .. } => fields.iter().map(|f| f.1.column).collect(),
             Self::Text(template) => template.columns.clone(),
         }
     }
@@ -174,9 +182,14 @@ impl BoundFormat {
         match self {
             Self::Json { start, fields, .. } => {
                 out.extend_from_slice(start);
-                for (label, field) in fields {
+                for (label, field, opening) in fields {
                     out.extend_from_slice(label);
+                    let value = out.len();
                     field.write_json(row, scratch, out)?;
+                    if let Some(opening) = opening.as_ref().filter(|_| out[value..] != *b"null") {
+                        out.splice(value..value, opening.bytes());
+                        out.push(b']');
+                    }
                     out.push(b',');
                 }
                 out.pop_if(|last| *last == b',');

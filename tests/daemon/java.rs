@@ -128,7 +128,8 @@ fn a_dawdling_reader_with_the_read_lock_leaves_no_stale_key() {
 fn spring_reads_what_is_rewritten_and_loses_what_it_cached() {
     require!(Server::Redisson4, Server::MySql84, Server::Redis);
     let json = "action = 'rewrite'\ncamel_case = true\n";
-    let generic = "fields = ['id', 'display_name']\n\
+    let generic = "fields = ['id', 'display_name', 'price', 'discount']\n\
+        java_types = { price = 'java.math.BigDecimal', discount = 'java.math.BigDecimal' }\n\
         constants = { '@class' = 'fixture.SpringCommands$Summary' }";
     let rules = [
         named("product", "p", json),
@@ -137,7 +138,7 @@ fn spring_reads_what_is_rewritten_and_loses_what_it_cached() {
         named("users:", "u", ""),
     ];
     let shop = Shop::start(
-        "CREATE TABLE p (id BIGINT, display_name TEXT, price DECIMAL(20,2),
+        "CREATE TABLE p (id BIGINT, display_name TEXT, price DECIMAL(20,2), discount DECIMAL,
             updated_at DATETIME(3), details JSON, thumbnail BLOB) CHARSET utf8mb4",
         &rules.concat(),
     );
@@ -149,7 +150,7 @@ fn spring_reads_what_is_rewritten_and_loses_what_it_cached() {
 
     shop.mysql.sql(
         r#"UPDATE u SET v = 1 WHERE id = 1;
-        INSERT INTO p VALUES (9007199254740993, '茶 "🍵"', 123456789012345678.10,
+        INSERT INTO p VALUES (9007199254740993, '茶 "🍵"', 123456789012345678.10, NULL,
             '2030-01-02 03:04:05.678', '{"sizes": ["S", "M"]}', 'png?>')"#,
     );
     shop.settle();
@@ -159,7 +160,7 @@ fn spring_reads_what_is_rewritten_and_loses_what_it_cached() {
     );
     assert_eq!(
         java.ask("spring-generic-get summary:9007199254740993"),
-        r#"Summary[id=9007199254740993, displayName=茶 "🍵"]"#
+        r#"Summary[id=9007199254740993, displayName=茶 "🍵", price=123456789012345678.10, discount=null]"#
     );
     for (id, left) in [(1, "null"), (2, "cached")] {
         assert_eq!(java.ask(&format!("spring-cache-get users {id}")), left);
