@@ -28,7 +28,7 @@ pub use prepared::Prepared;
 pub use query::Query;
 pub use review::{Finding, Severity, review, suggest};
 pub use target::Target;
-pub use template::{Encoding, Template};
+pub use template::{Encoding, Rendering, Template};
 pub use work::{Lock, Work, Write};
 
 use crate::observe::Listed;

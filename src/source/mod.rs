@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-pub use binlog::{Cause, Change, Reader};
+pub use binlog::{Cause, Change, Reader, decode};
 pub use error::{Error, Malformed};
 pub use input::little;
 pub use position::Position;

@@ -4,7 +4,8 @@ use mysql_async::binlog::events::GtidEvent;
 
 use crate::source::gtid::{Gtid, Last, Origin};
 use crate::source::input::{Input, inflate, little};
-use crate::source::{Malformed, RowsKind};
+use crate::source::row::Scratch;
+use crate::source::{Malformed, Position, Rows, RowsKind, Table};
 
 const IGNORABLE: u16 = 0x80;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
@@ -215,6 +216,32 @@ impl<'a> RowsEvent<'a> {
             present,
             compressed: code >= 166,
             data: input.0,
+        })
+    }
+
+    /// The event's rows, which are put in `inflated` if they came compressed.
+    #[inline]
+    pub fn rows(
+        &self,
+        table: &'a Table,
+        (position, time): (&'a Position, u32),
+        inflated: &'a mut Vec<u8>,
+        scratch: &'a mut Scratch,
+    ) -> Result<Rows<'a>, Malformed> {
+        let mut data = self.data;
+        if self.compressed {
+            inflate(data, inflated)?;
+            data = inflated;
+        }
+        Ok(Rows {
+            table,
+            kind: self.kind,
+            time,
+            position,
+            flags: self.flags,
+            present: self.present,
+            data,
+            scratch,
         })
     }
 }

@@ -1,11 +1,13 @@
 //! Reading the binlog: from a stream of events to changes of tables.
 
 mod cursor;
+mod decode;
 mod event;
 mod reader;
 mod stream;
 mod tables;
 
+pub use decode::decode;
 pub use reader::Reader;
 
 use super::{Ddl, Layout, Rows, TableName};

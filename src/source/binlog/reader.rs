@@ -10,11 +10,10 @@ use super::event::{Event, Query, Raw, RowsEvent, commit_time};
 use super::stream::{self, Stream};
 use super::tables::{Mapped, Tables};
 use super::{Cause, Change};
-use crate::source::input::inflate;
 use crate::source::row::Scratch;
 use crate::source::value::Charset;
 use crate::source::{
-    Catalog, Ddl, Error, Position, Rows, Server, Settings, Statement, TablePattern, Verb,
+    Catalog, Ddl, Error, Position, Server, Settings, Statement, TablePattern, Verb,
 };
 
 /// How long a link may be silent, heartbeats and all. It doubles each time in a row, since one
@@ -256,25 +255,13 @@ impl Reader {
         let mut inflated = Vec::new();
         let change = match self.tables.get(event.table_id) {
             Mapped::No => return,
-            Mapped::Readable(table)
-                if !event.compressed || inflate(event.data, &mut inflated).is_ok() =>
-            {
-                Change::Rows(Rows {
-                    table,
-                    kind: event.kind,
-                    time,
-                    flags: event.flags,
-                    position: self.cursor.position(),
-                    present: event.present,
-                    data: if event.compressed {
-                        &inflated
-                    } else {
-                        event.data
-                    },
-                    scratch: &mut self.scratch,
-                })
+            Mapped::Readable(table) => {
+                let at = (self.cursor.position(), time);
+                match event.rows(table, at, &mut inflated, &mut self.scratch) {
+                    Ok(rows) => Change::Rows(rows),
+                    Err(_) => Change::Table(&table.name, &table.layout, Cause::Unreadable),
+                }
             }
-            Mapped::Readable(table) => Change::Table(&table.name, &table.layout, Cause::Unreadable),
             Mapped::Unreadable(name) if let Some(layout) = catalog.get(name) => {
                 Change::Table(name, layout, Cause::Layout)
             }

@@ -40,11 +40,7 @@ impl Tables {
         catalog: Arc<Catalog>,
     ) -> Self {
         Self {
-            style: Style {
-                zone: settings.time_zone.clone(),
-                signed_zero: true,
-                json_point: true,
-            },
+            style: Style::new(settings.time_zone.clone()),
             settings,
             patterns,
             catalog,

@@ -61,6 +61,17 @@ pub struct Style {
     pub json_point: bool,
 }
 
+impl Style {
+    /// The style of MySQL 8 and later.
+    pub fn new(zone: TimeZone) -> Self {
+        Self {
+            zone,
+            signed_zero: true,
+            json_point: true,
+        }
+    }
+}
+
 /// Prints the values of one column.
 #[derive(Debug)]
 pub struct Decoder {
