@@ -126,7 +126,7 @@ impl Visibility {
         mut answered: impl FnMut(),
     ) -> Result<std::convert::Infallible, Error> {
         let mut server = Server::connect(&watched.endpoint).await?;
-        let mut pause = Pause::default();
+        let (mut pause, mut began) = (Pause::default(), Instant::now());
         loop {
             let wanted = self.wanted.borrow().clone();
             let readable = if watched.is_source {
@@ -137,12 +137,16 @@ impl Visibility {
             answered();
             let behind = !readable.covers(&wanted);
             watched.record(readable);
-            if behind {
+            if behind && began.elapsed() > SLOW {
+                // By now the address may lead to another server, while this one lives on unused.
+                server = Server::connect(&watched.endpoint).await?;
+                began = Instant::now();
+            } else if behind {
                 pause.wait().await;
             } else {
-                pause = Pause::default();
                 self.unmet(watched).await;
                 let _ = timeout(PACE, watched.hurry.notified()).await;
+                (pause, began) = (Pause::default(), Instant::now());
             }
         }
     }

@@ -78,6 +78,35 @@ fn a_damaged_event_is_read_again_and_at_last_swept() {
     );
 }
 
+#[test]
+fn a_transaction_that_cannot_be_decompressed_is_swept() {
+    require!(Server::MySql84, Server::Redis);
+    let flags = ["--binlog-checksum=NONE", "--binlog-transaction-compression"];
+    let (shop, proxy) = behind_proxy(with_tables(MySql::start_with(Server::MySql84, &flags)));
+    shop.check("UPDATE u SET v = 1 WHERE id = 1", &["u:1"], &["u:2"]);
+    let zstd_magic = [0x28, 0xb5, 0x2f, 0xfd];
+    proxy.corrupt(&zstd_magic, 1);
+    // No later transaction comes to show that this one never ended.
+    shop.mysql.sql("UPDATE u SET v = 2 WHERE id = 1");
+    shop.wait_gone("u:2");
+    shop.settle();
+}
+
+#[test]
+fn a_switchover_is_followed_though_the_old_server_lives_on() {
+    require!(Server::MySql84, Server::Redis);
+    let (mut shop, proxy) = behind_proxy(with_tables(MySql::start(Server::MySql84)));
+    shop.check("UPDATE u SET v = 1 WHERE id = 1", &["u:1"], &["u:2"]);
+    let old = std::mem::replace(&mut shop.mysql, with_tables(MySql::start(Server::MySql84)));
+    // Else the old server's position would pass for one of the new.
+    shop.mysql.sql(&"FLUSH BINARY LOGS;".repeat(3));
+    proxy.redirect_to(shop.mysql.port());
+    let dump = "SELECT MAX(id) FROM information_schema.processlist WHERE command = 'Binlog Dump'";
+    old.sql(&format!("KILL {}", old.value(dump)));
+    shop.wait_gone("u:2");
+    shop.check("UPDATE u SET v = 1 WHERE id = 1", &["u:1"], &[]);
+}
+
 on_servers!(servers_may_come_late_and_restart: each kind of position);
 fn servers_may_come_late_and_restart(server: Server, mode: Mode) {
     let (mysql, redis) = (with_tables(mysql(server, mode, &[])), Redis::start());

@@ -8,6 +8,7 @@ mod events;
 mod java;
 mod locks;
 mod observe;
+mod oddities;
 mod position;
 mod recipes;
 mod redis_failures;

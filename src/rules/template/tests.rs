@@ -1,6 +1,6 @@
 use super::*;
 use crate::operation::whole_match;
-use crate::source::{Column, Layout, Position, Presence};
+use crate::source::{Column, Layout, Presence};
 
 fn layout(declared: &str) -> Layout {
     let mut column = Column::text("v");
@@ -8,10 +8,7 @@ fn layout(declared: &str) -> Layout {
     column.collation.take_if(|_| declared.contains("binary"));
     Layout {
         columns: vec![column],
-        gone: Vec::new(),
-        primary_key: Vec::new(),
-        foreign_keys: Vec::new(),
-        read_at: Position::default(),
+        ..Layout::default()
     }
 }
 

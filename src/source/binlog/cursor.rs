@@ -92,6 +92,10 @@ impl Cursor {
         ended
     }
 
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
     pub fn begin(&mut self) {
         self.transaction.get_or_insert_default().begun = true;
     }

@@ -73,6 +73,12 @@ impl<'a> Event<'a> {
             },
             16 => Self::Commit,
             2 => Self::Query(Query::parse(input)?),
+            // LOAD DATA in statement format. The rest of its body says where the file's name is.
+            18 => Self::Query(Query {
+                database: &[],
+                sql: b"LOAD DATA",
+                status: &[],
+            }),
             165 => {
                 let query = Query::parse(input)?;
                 inflate(query.sql, inflated)?;

@@ -157,6 +157,7 @@ impl Reader {
         let header = raw.header();
         let mut inflated = Vec::new();
         let event = Event::parse(raw, &mut inflated);
+        let follows_payload = self.in_payload;
         self.in_payload &= header.log_pos() == 0;
         match event {
             Ok(Event::Heartbeat) => (self.committed, self.patience) = (None, PATIENCE),
@@ -212,7 +213,7 @@ impl Reader {
             Ok(Event::Format) => self.cursor.begin_file(header.timestamp())?,
             Ok(Event::Harmless) => self.cursor.rest(),
             // The server sends heartbeats only between whole transactions of a sound log.
-            Ok(Event::Heartbeat) if self.in_payload => {
+            Ok(Event::Heartbeat) if follows_payload && self.cursor.is_in_transaction() => {
                 emit(Change::Anything(Cause::Unreadable), self.catalog());
                 self.cursor.commit();
             }

@@ -55,7 +55,7 @@ impl JsonColumns {
                 None => {
                     let all = describe(&mut Session::open(endpoint).await?, &table)
                         .await?
-                        .0;
+                        .columns;
                     let found = is_json(&all);
                     self.0.lock().insert(table, (Instant::now(), all));
                     found

@@ -9,6 +9,8 @@ const STATEMENT_END: u16 = 1;
 const NO_FOREIGN_KEY_CHECKS: u16 = 1 << 1;
 /// MySQL 9.6 and later run cascades outside the engine, and log the rows that they change.
 const CASCADES_LOGGED: u16 = 1 << 4;
+/// The last TIMESTAMP(6), but for its first byte: that gives 2038, or from MariaDB 11.5 on 2106.
+const END_OF_TIME: [u8; 6] = [0xff, 0xff, 0xff, 0x0f, 0x42, 0x3f];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RowsKind {
@@ -107,7 +109,10 @@ impl Rows<'_> {
                     (row(first), row(second))
                 }
             };
-            visit(RowChange { before, after });
+            let [before, after] = [before, after].map(|row| row.filter(|row| !row.is_history()));
+            if before.is_some() || after.is_some() {
+                visit(RowChange { before, after });
+            }
             count += 1;
             if input.0.len() == remaining {
                 return Err(Malformed);
@@ -185,6 +190,14 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn holds(&self, column: usize) -> bool {
         self.cells.get(column) != Some(&Cell::Absent)
+    }
+
+    /// A system-versioned table logs a delete as an update that ends the row's period, and logs
+    /// the old row of an update again as an insert. A current row's period ends with time itself.
+    #[inline]
+    fn is_history(&self) -> bool {
+        let end = self.table.layout.row_end.map(|column| self.raw(column));
+        matches!(end, Some(Ok(Some([_, rest @ ..]))) if rest.len() == 6 && rest != END_OF_TIME)
     }
 
     /// The column as logged, or `None` for NULL.

@@ -6,7 +6,7 @@ use super::{Effect, TableName};
 /// Clauses that leave every column and every row as it is.
 const HARMLESS: &str = "ALGORITHM LOCK ALTER COMMENT AUTO_INCREMENT ROW_FORMAT KEY_BLOCK_SIZE \
     STATS_PERSISTENT STATS_AUTO_RECALC STATS_SAMPLE_PAGES DEFAULT CHARACTER CHARSET COLLATE FORCE \
-    ENABLE DISABLE ANALYZE OPTIMIZE REBUILD REORGANIZE COALESCE REMOVE PARTITION";
+    ENABLE DISABLE ANALYZE OPTIMIZE REBUILD COALESCE REMOVE PARTITION";
 
 pub fn effect(mut clause: Parser) -> Option<Effect> {
     if clause.eat("ADD") {
@@ -33,6 +33,10 @@ pub fn effect(mut clause: Parser) -> Option<Effect> {
     }
     if clause.eat("CONVERT") && clause.eat("TO") {
         return Some(Effect::Layout);
+    }
+    if clause.eat("REORGANIZE") {
+        // A row whose value none of the new lists has is dropped without a word.
+        return clause.has("IN").then_some(Effect::Rows);
     }
     let keeps_rows = match clause.seek("ENGINE") {
         true => clause.has("InnoDB MyISAM Aria"),

@@ -77,30 +77,24 @@ impl Catalog {
         let mut seen: BTreeSet<_> = names.iter().cloned().collect();
         let mut found = Vec::new();
         while let Some(name) = names.pop() {
-            let (columns, primary_key, mut foreign_keys) =
-                describe(&mut server.session, &name).await?;
-            for key in &mut foreign_keys {
+            let mut layout = describe(&mut server.session, &name).await?;
+            for key in &mut layout.foreign_keys {
                 key.parent = key.parent.clone().folded(server.folds_names());
                 if self.get(&key.parent).is_none() && seen.insert(key.parent.clone()) {
                     names.push(key.parent.clone());
                 }
             }
-            found.push((name, columns, primary_key, foreign_keys));
+            found.push((name, layout));
         }
         let read_at = server.log_end(era).await?;
         let mut distinct: Vec<Arc<Layout>> = Vec::new();
-        for (name, columns, primary_key, foreign_keys) in found {
+        for (name, mut layout) in found {
             let earlier = self.get(&name).into_iter();
             let gone = earlier
                 .flat_map(|layout| layout.columns.iter().chain(&layout.gone))
-                .filter(|old| !columns.iter().any(|column| column.is_named(&old.name)));
-            let layout = Layout {
-                gone: gone.cloned().collect(),
-                columns,
-                primary_key,
-                foreign_keys,
-                read_at: read_at.clone(),
-            };
+                .filter(|old| layout.index_of(&old.name).is_none());
+            layout.gone = gone.cloned().collect();
+            layout.read_at = read_at.clone();
             let twin = distinct
                 .iter()
                 .rev()

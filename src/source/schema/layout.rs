@@ -17,6 +17,9 @@ pub struct Layout {
     #[serde(default)]
     pub primary_key: Vec<String>,
     pub foreign_keys: Vec<ForeignKey>,
+    /// In a system-versioned table, the logged column that tells current rows from their history.
+    #[serde(default)]
+    pub row_end: Option<usize>,
     /// Where the log ended just after the reading. A statement before this that changes the table
     /// shows that the layout was too new for the rows before it.
     pub read_at: Position,
@@ -62,28 +65,45 @@ impl Layout {
 
 /// Reads a table's definition. SHOW waits for a statement that is logged but not yet visible,
 /// which information_schema does not.
-pub async fn describe(
-    session: &mut Session,
-    name: &TableName,
-) -> Result<(Vec<Column>, Vec<String>, Vec<ForeignKey>), Error> {
+pub async fn describe(session: &mut Session, name: &TableName) -> Result<Layout, Error> {
     let mut show = async |what| match session.query(&format!("{what} {}", name.quoted())).await {
         Err(error) if error::NO_SUCH_TABLE.contains(&error::code(&error)) => Ok(Vec::new()),
         result => result,
     };
-    let columns = show("SHOW FULL COLUMNS FROM").await?;
-    let definition = show("SHOW CREATE TABLE").await?;
-    let definition = definition
-        .first()
-        .map(|row| row.text(1))
-        .unwrap_or_default();
-    let foreign_keys = foreign_keys(&definition, &name.database);
+    let shown = async {
+        let columns = show("SHOW FULL COLUMNS FROM").await?;
+        mysql_async::Result::Ok((columns, show("SHOW CREATE TABLE").await?))
+    };
+    let (columns, definition) = match shown.await {
+        // A view has no rows in the log. It may be broken, and our grants do not show it.
+        Err(error) if error::code(&error) != 0 && is_view(session, name).await => {
+            return Ok(Layout::default());
+        }
+        shown => shown?,
+    };
+    let definition = definition.first().map(|row| row.text(1));
+    let definition = definition.unwrap_or_default();
+    let tokens: Vec<_> = tokenize(&definition, true).collect();
+    let sql = Parser {
+        rest: &tokens,
+        database: &name.database,
+    };
     let primary = columns.iter().filter(|row| row.named(&["Key"]) == "PRI");
-    let primary_key = primary.map(|row| row.named(&["Field"])).collect();
-    Ok((
-        columns.iter().map(|row| column(row, &definition)).collect(),
-        primary_key,
-        foreign_keys,
-    ))
+    let mut layout = Layout {
+        primary_key: primary.map(|row| row.named(&["Field"])).collect(),
+        columns: columns.iter().map(|row| column(row, &definition)).collect(),
+        foreign_keys: foreign_keys(sql),
+        ..Layout::default()
+    };
+    layout.row_end = row_end(sql, &layout);
+    Ok(layout)
+}
+
+async fn is_view(session: &mut Session, name: &TableName) -> bool {
+    let database = quote(&name.database);
+    let sql = format!("SHOW FULL TABLES FROM {database} WHERE Table_type = 'VIEW'");
+    let views = session.query(&sql).await.unwrap_or_default();
+    views.iter().any(|view| view.text(0) == name.table)
 }
 
 fn column(row: &Record, definition: &str) -> Column {
@@ -98,12 +118,16 @@ fn column(row: &Record, definition: &str) -> Column {
     }
 }
 
-fn foreign_keys(definition: &str, database: &str) -> Vec<ForeignKey> {
-    let tokens: Vec<_> = tokenize(definition, true).collect();
-    let mut sql = Parser {
-        rest: &tokens,
-        database,
-    };
+/// Unless the definition names the period's two columns, they are hidden behind the others.
+fn row_end(mut sql: Parser, layout: &Layout) -> Option<usize> {
+    let is_versioned = sql.has("VERSIONING");
+    match sql.seek("SYSTEM_TIME").then(|| sql.names()).flatten() {
+        Some(period) => layout.index_of(period.last()?),
+        None => is_versioned.then_some(layout.columns.len() + 1),
+    }
+}
+
+fn foreign_keys(mut sql: Parser) -> Vec<ForeignKey> {
     let mut keys = Vec::new();
     while sql.seek("FOREIGN") {
         keys.extend(foreign_key(&mut sql));

@@ -132,6 +132,10 @@ fn alter(mut sql: Parser) -> Option<Statement> {
     }
     sql.eat_all("IF EXISTS");
     let table = sql.table()?;
+    if sql.eat("WAIT") {
+        sql.name();
+    }
+    sql.eat("NOWAIT");
     let mut tables = Vec::new();
     let mut effect = drops_duplicates.then_some(Effect::Rows);
     for clause in sql.clauses() {
@@ -218,6 +222,8 @@ mod tests {
         let both = [("shop.b", Rows), ("shop.a", Rows)];
         assert_ddl("RENAME TABLE b TO a", &both);
         assert_ddl("ALTER TABLE a RENAME TO b", &both);
+        assert_ddl("ALTER TABLE a WAIT 5 RENAME b", &both);
+        assert_ddl("ALTER TABLE a NOWAIT RENAME b", &both);
         assert_ddl("ALTER TABLE a EXCHANGE PARTITION p WITH TABLE b", &both);
     }
 
@@ -225,6 +231,10 @@ mod tests {
     fn indexes_and_options_change_nothing() {
         assert_ddl(
             "ALTER TABLE u ADD INDEX i (a, b), DROP KEY j, ALGORITHM=INPLACE",
+            &[],
+        );
+        assert_ddl(
+            "ALTER TABLE u REORGANIZE PARTITION p INTO (PARTITION q VALUES LESS THAN (9))",
             &[],
         );
         assert_ddl("ALTER TABLE u COMMENT 'it\\'s, DROP x', ENGINE=InnoDB", &[]);

@@ -72,6 +72,11 @@ impl Proxy {
         state.cut();
     }
 
+    /// Sends new connections to `port` and leaves the others, as a change in DNS does.
+    pub fn redirect_to(&self, port: u16) {
+        self.state().target = port;
+    }
+
     /// Cuts once, when the server has sent `bytes` more.
     pub fn cut_after(&self, bytes: usize) {
         self.state().bytes_until_cut = Some(bytes);
