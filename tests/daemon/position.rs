@@ -93,19 +93,39 @@ fn a_purged_log_is_swept_only_if_it_was_unread(server: Server, mode: Mode) {
 
 on_servers!(a_reset_log_is_swept_even_if_it_has_grown_back: each kind of position);
 fn a_reset_log_is_swept_even_if_it_has_grown_back(server: Server, mode: Mode) {
-    let mut shop = Shop::on(mysql(server, mode, &[]), "", U);
     let reset = if server == Server::MariaDb {
         "RESET MASTER"
     } else {
         "RESET BINARY LOGS AND GTIDS"
     };
-    shop.settle();
+    let mut shop = Shop::on(mysql(server, mode, &[]), reset, U);
+    shop.check("UPDATE u SET v = 1", &U_KEYS, &[]);
+    // The same events again, so that the saved position is a sound one in the new log too.
     let grow = "INSERT INTO unmapped VALUES (1);".repeat(20);
     shop.check_while_down(
-        &format!("DO SLEEP(1.1); {reset}; UPDATE u SET v = 1; {grow} DO 0"),
+        &format!("DO SLEEP(1.1); {reset}; UPDATE u SET v = 2; {grow} DO 0"),
         &U_KEYS,
         &[],
     );
+}
+
+#[test]
+fn a_mariadb_that_only_shares_the_server_id_is_swept() {
+    require!(Server::MariaDb, Server::Redis);
+    let start = || with_tables(mysql(Server::MariaDb, Mode::Stock, &["--server-id=5"]));
+    let (first, stranger, redis) = (start(), start(), Redis::start());
+    let proxy = Proxy::to(first.port());
+    let url = first.url_at(proxy.port());
+    let daemon = shop::started(&shop::config(
+        &url,
+        &shop::url(&redis),
+        &[QUICK, U].concat(),
+    ));
+    settle(&first, &daemon);
+    redis.fill(U_KEYS);
+    stranger.sql(&"INSERT INTO unmapped VALUES (1);".repeat(20));
+    proxy.switch_to(stranger.port());
+    wait_for("the sweep", || redis.keys().is_empty());
 }
 
 #[test]
@@ -146,6 +166,8 @@ fn a_failover_goes_on_by_gtid_and_sweeps_where_histories_differ(server: Server, 
     for replica in [&second, &third] {
         replica.replicate_from(&first);
         replica.catch_up_with(&first);
+        // Reading its log from the start must not do what a sweep should.
+        replica.purge_logs();
     }
     third.stop_replication();
     let proxy = Proxy::to(first.port());

@@ -229,6 +229,96 @@ fn a_cluster_loses_no_delete_or_sweep_to_resharding() {
 }
 
 #[test]
+fn a_delete_follows_its_key_to_another_primary() {
+    require!(Server::MySql84, Server::Redis);
+    let (mysql, cluster) = (source(), Cluster::start(Server::Redis, 0));
+    let nodes = format!("cluster = {:?}", cluster.urls());
+    let daemon = start(&mysql, &nodes, &shop::rule("u", "'{{b}}:{id}'"));
+    let [from, to] = [0, 1].map(|index| &cluster.nodes[index]);
+    let id = |node: &Redis| node.command::<String>(&["CLUSTER", "MYID"]);
+    let set_slot = |node: &Redis, state, other| {
+        node.command::<()>(&["CLUSTER", "SETSLOT", "3300", state, &id(other)]);
+    };
+    let migrate = |key| {
+        from.command::<()>(&[
+            "MIGRATE",
+            "127.0.0.1",
+            &to.port().to_string(),
+            key,
+            "0",
+            "9000",
+        ]);
+    };
+    cluster.fill(["{b}:1", "{b}:2", "{b}:3"]);
+    // The daemon's map stays as it is, so only ASK and MOVED can show the way.
+    for node in &cluster.nodes {
+        node.command::<()>(&["ACL", "SETUSER", "default", "-cluster|slots"]);
+    }
+
+    set_slot(to, "IMPORTING", from);
+    set_slot(from, "MIGRATING", to);
+    migrate("{b}:1");
+    mysql.sql("UPDATE u SET v = 1 WHERE id < 3");
+    settle(&mysql, &daemon);
+    assert_eq!(cluster.keys(), ["{b}:3"]);
+
+    migrate("{b}:3");
+    set_slot(to, "NODE", to);
+    set_slot(from, "NODE", to);
+    mysql.sql("UPDATE u SET v = 1 WHERE id = 3");
+    settle(&mysql, &daemon);
+    assert_eq!(cluster.count(), 0);
+}
+
+#[test]
+fn a_sweep_starts_over_when_keys_move_behind_its_scan() {
+    require!(Server::MySql84, Server::Redis);
+    let (mysql, cluster) = (source(), Cluster::start(Server::Redis, 0));
+    let rules = "[sweep]\nkeys_per_second = 3000\n
+        [[rules]]\nname = 'keys'\ntable = 'shop.u'\nkeys = '{{b}}:{id}'\ndouble_delete = false\n
+        [[rules]]\nname = 'fields'\ntable = 'shop.u'\nkeys = '{{b}}:all'\nhash_field = '{id}'\ndouble_delete = false";
+    let daemon = start(&mysql, &format!("cluster = {:?}", cluster.urls()), rules);
+    cluster.fill((1..=6000).map(|id| format!("{{b}}:{id}")));
+    cluster.nodes[0].command::<()>(&["HSET", "{b}:all", "1", "cached", "total", "kept"]);
+    mysql.sql("TRUNCATE u");
+    wait_for("the first keys to go", || cluster.count() < 6000);
+    cluster.move_slots(3300..3301, 1);
+    settle(&mysql, &daemon);
+    assert_eq!(cluster.count(), 1);
+    let fields: Vec<String> = cluster.nodes[1].command(&["HKEYS", "{b}:all"]);
+    assert_eq!(fields, ["total"]);
+}
+
+#[test]
+fn a_sentinel_and_its_primary_may_each_have_a_password() {
+    require!(Server::MySql84, Server::Redis);
+    let (mysql, sentinel) = (source(), Sentinel::start(Server::Redis));
+    let (url, primary) = (sentinel.urls().remove(0), &sentinel.nodes[0]);
+    let mut guard = redis::Client::open(&*url)
+        .unwrap()
+        .get_connection()
+        .unwrap();
+    let mut tell = |words: &[&str]| {
+        redis::cmd(words[0])
+            .arg(&words[1..])
+            .exec(&mut guard)
+            .unwrap()
+    };
+    tell(&["SENTINEL", "SET", "cache", "auth-pass", "data-secret"]);
+    tell(&["ACL", "SETUSER", "default", ">guard-secret"]);
+    primary.command::<()>(&["CONFIG", "SET", "requirepass", "data-secret"]);
+    let url = url.replace("//", "//:guard-secret@");
+    let redis =
+        format!("password = 'data-secret'\nsentinel = {{ urls = '{url}', service = 'cache' }}");
+    let daemon = start(&mysql, &redis, U);
+    primary.fill(U_KEYS);
+    mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    settle(&mysql, &daemon);
+    assert_eq!(primary.keys(), ["u:2", "u:3"]);
+    assert!(!daemon.log().contains("secret"));
+}
+
+#[test]
 fn a_dead_shard_stops_no_other_and_its_successor_is_repaired() {
     require!(Server::MySql84, Server::Redis);
     let (mysql, cluster) = (source(), Cluster::start(Server::Redis, 1));

@@ -36,6 +36,9 @@ fn the_standby_takes_over_from_a_dead_leader_and_misses_nothing() {
     shop.wait_gone("u:1");
     shop.daemon.kill();
     let died = Instant::now();
+    // The marker would make up for a standby that began in the wrong place.
+    shop.redis
+        .command::<()>(&["DEL", "cachetail:default:marker:{0}"]);
     shop.redis.fill(["u:1"]);
     shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 2");
     wait_for("the takeover", || leads(&standby));
@@ -66,6 +69,19 @@ fn a_restart_keeps_the_lock_and_a_clean_stop_hands_it_over() {
     assert_eq!(holder(&shop), second);
     assert!(standby.terminate().success());
     assert_eq!(shop.redis.keys(), U_KEYS);
+}
+
+#[test]
+fn a_leader_that_stops_unaware_of_its_successor_releases_nothing() {
+    require!(Server::MySql84, Server::Redis);
+    let mut shop = Shop::start("", U);
+    shop.daemon.signal("STOP");
+    shop.redis
+        .command::<()>(&["SET", "cachetail:{default}:leader", "successor"]);
+    shop.daemon.signal("TERM");
+    shop.daemon.signal("CONT");
+    assert!(shop.daemon.wait_exit().success());
+    assert_eq!(holder(&shop).as_deref(), Some("successor"));
 }
 
 #[test]
