@@ -1,5 +1,6 @@
 //! Which primary has which key: one server, the one that sentinels name, or a cluster's.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -91,35 +92,16 @@ impl Map {
 }
 
 impl Cache {
-    /// Finds the primaries, and makes sure that each can be used.
-    pub async fn check(&self) -> Result<(), Error> {
+    /// Finds the primaries, and makes sure that each can be used, in each of `databases` too.
+    pub async fn check(&self, mut databases: BTreeSet<u32>) -> Result<(), Error> {
         self.refresh().await?;
+        databases.insert(self.settings.db);
         let map = self.map();
-        let checks = map.primaries().into_iter().map(async |(_, node)| {
-            let wrong = match node
-                .ask::<String>(self.settings.db, cmd("INFO").arg("cluster").take())
-                .await
-            {
-                Ok(info) => info.contains("cluster_enabled:1") && !map.is_cluster,
-                Err(Error::Refused(why)) if why.contains("switch database") => {
-                    return Err(Error::Unfit(why));
-                }
-                Err(Error::Refused(_)) => false,
-                Err(error) => return Err(error),
-            };
-            let why = || {
-                format!(
-                    "{} is part of a cluster; list it in redis.cluster, in place of redis.url",
-                    node.endpoint
-                )
-            };
-            if wrong {
-                Err(Error::Unfit(why()))
-            } else {
-                Ok(())
-            }
-        });
-        try_join_all(checks).await.map(drop)
+        for db in databases {
+            let primaries = map.primaries().into_iter();
+            try_join_all(primaries.map(|(_, node)| check(node, db, map.is_cluster))).await?;
+        }
+        Ok(())
     }
 
     /// Follows failovers and resharding, and reports the primaries that are down, for ever.
@@ -260,5 +242,22 @@ impl Cache {
             },
             port,
         )
+    }
+}
+
+async fn check(node: &Arc<Node>, db: u32, in_cluster: bool) -> Result<(), Error> {
+    let info: Result<String, _> = node.ask(db, cmd("INFO").arg("cluster").take()).await;
+    match info {
+        Ok(info) if info.contains("cluster_enabled:1") && !in_cluster => {
+            Err(Error::Unfit(format!(
+                "{} is part of a cluster; list it in redis.cluster, in place of redis.url",
+                node.endpoint
+            )))
+        }
+        Err(Error::Refused(why)) if why.contains("switch database") => Err(Error::Unfit(format!(
+            "{why}; check database {db} in redis.url or in a rule's redis_db"
+        ))),
+        Ok(_) | Err(Error::Refused(_)) => Ok(()),
+        Err(error) => Err(error),
     }
 }

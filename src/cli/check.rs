@@ -29,7 +29,10 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
                 format!("mysql {}: {error}", config.mysql.endpoint),
             ));
         }
-        if let Err(error) = Cache::new(&config.redis).check().await {
+        if let Err(error) = Cache::new(&config.redis)
+            .check(config.rules.databases())
+            .await
+        {
             findings.push((Severity::Fault, format!("redis: {error}")));
         }
     }

@@ -91,7 +91,10 @@ fn find_rule<'a>(config: &'a Config, name: &str) -> Result<&'a Arc<Rule>, Usage>
 
 async fn connect_redis(config: &Config) -> Result<Arc<Cache>> {
     let cache = Cache::new(&config.redis);
-    cache.check().await.context("redis")?;
+    cache
+        .check(config.rules.databases())
+        .await
+        .context("redis")?;
     let watched = cache.clone();
     tokio::spawn(async move { watched.watch(&Health::default()).await });
     Ok(cache)

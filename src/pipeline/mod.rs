@@ -56,7 +56,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
     http::serve(config.listen, health.clone()).await?;
     health.introduce(&config.name, config.rules.listed());
     let cache = Cache::new(&config.redis);
-    if let Err(cache::Error::Unfit(why)) = cache.check().await {
+    if let Err(cache::Error::Unfit(why)) = cache.check(config.rules.databases()).await {
         bail!("redis: {why}");
     }
     let daemon = Arc::new(Daemon {

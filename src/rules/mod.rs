@@ -137,6 +137,10 @@ impl Rules {
         self.iter().map(listed).collect()
     }
 
+    pub fn databases(&self) -> BTreeSet<u32> {
+        self.iter().map(|rule| rule.redis_db).collect()
+    }
+
     pub fn tables(&self) -> Vec<TablePattern> {
         self.iter().flat_map(|rule| rule.tables.clone()).collect()
     }

@@ -107,3 +107,12 @@ fn the_environment_overrides_the_file() {
     shop.check("DELETE FROM u WHERE id = 1", &["u:1"], &["u:2"]);
     assert_eq!(shop.daemon.metric("cachetail_operations_total", &[]), 1.0);
 }
+
+#[test]
+fn a_database_that_redis_lacks_is_refused() {
+    require!(Server::Redis);
+    let redis = Redis::start();
+    let nobody = format!("mysql://cdc@127.0.0.1:{}", rig::free_port());
+    let config = shop::config(&nobody, &shop::url(&redis), &format!("{U}redis_db = 16"));
+    assert_refused(&shop::daemon(&config), 1, "check database 16");
+}

@@ -60,7 +60,7 @@ impl<'a> Fixture<'a> {
             sweep_rate: 1000,
         });
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(cache.check()).unwrap();
+        runtime.block_on(cache.check(Default::default())).unwrap();
         let (alive, dropped) = oneshot::channel();
         let fixture = Self {
             cache,
