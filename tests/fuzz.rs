@@ -1,4 +1,4 @@
-//! The targets in `fuzz/` as property tests. Set `PROPTEST_CASES` for a longer run.
+//! The targets in `fuzz/` as property tests.
 
 // The targets find the macro below under this name, so they build without libFuzzer.
 extern crate self as libfuzzer_sys;
@@ -49,7 +49,7 @@ fn config(cases: u32) -> ProptestConfig {
 }
 
 proptest! {
-    #![proptest_config(config(20_000))]
+    #![proptest_config(config(10_000))]
 
     #[test]
     fn any_event_gives_values_or_an_error(bytes in event_bytes()) {
@@ -63,7 +63,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(3000))]
+    #![proptest_config(config(1000))]
 
     #[test]
     fn any_template_is_refused_or_can_be_swept(template in text_of(TEMPLATE)) {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use rig::{Redis, Server, require, wait_for};
+use rig::{MySql, Redis, Server, require, wait_for};
 
 use crate::on_servers;
-use crate::shop::{self, Mode, QUICK, Shop, U, during, mysql, with_tables};
+use crate::shop::{self, Mode, QUICK, Shop, U, during, grow, mysql, rule, u_keys, with_tables};
 
 on_servers!(a_commit_that_is_logged_but_stalled_leaves_no_stale_key);
 fn a_commit_that_is_logged_but_stalled_leaves_no_stale_key(server: Server, mode: Mode) {
@@ -42,9 +42,7 @@ fn a_commit_that_is_logged_but_stalled_leaves_no_stale_key(server: Server, mode:
     }
 }
 
-on_servers!(a_stopped_replica_holds_only_the_second_delete:
-    offsets_5_7 = MySql57 Stock, offsets = MySql84 Stock, gtids = MySql84 Full, mariadb = MariaDb Stock);
-fn a_stopped_replica_holds_only_the_second_delete(server: Server, mode: Mode) {
+fn replicated(server: Server, mode: Mode, rules: &str) -> (Shop, MySql) {
     let (source, replica, redis) = (
         with_tables(mysql(server, mode, &[])),
         mysql(server, mode, &[]),
@@ -52,7 +50,7 @@ fn a_stopped_replica_holds_only_the_second_delete(server: Server, mode: Mode) {
     );
     replica.replicate_from(&source);
     let rest = format!(
-        "replicas = ['mysql://127.0.0.1:{}']\n{QUICK}{U}",
+        "replicas = ['mysql://127.0.0.1:{}']\n{QUICK}{rules}",
         replica.port()
     );
     let daemon = shop::started(&shop::config(&source.url(), &shop::url(&redis), &rest));
@@ -61,6 +59,13 @@ fn a_stopped_replica_holds_only_the_second_delete(server: Server, mode: Mode) {
         mysql: source,
         redis,
     };
+    (shop, replica)
+}
+
+on_servers!(a_stopped_replica_holds_only_the_second_delete:
+    offsets_5_7 = MySql57 Stock, offsets = MySql84 Stock, gtids = MySql84 Full, mariadb = MariaDb Stock);
+fn a_stopped_replica_holds_only_the_second_delete(server: Server, mode: Mode) {
+    let (shop, replica) = replicated(server, mode, U);
     shop.check("UPDATE u SET v = 1 WHERE id = 2", &["u:2"], &["u:1"]);
 
     replica.stop_replication();
@@ -79,6 +84,31 @@ fn a_stopped_replica_holds_only_the_second_delete(server: Server, mode: Mode) {
     replica.start_replication();
     shop.settle();
     assert!(!shop.redis.has("u:1"));
+}
+
+#[test]
+fn a_replica_that_stays_stopped_costs_no_more_memory() {
+    require!(Server::MySql84, Server::Redis);
+    // One update's keys are more than the 32 MiB that may wait.
+    let keys = format!("'u:{{id}}', '{}:{{id}}'", "x".repeat(4000));
+    let (shop, replica) = replicated(Server::MySql84, Mode::Full, &rule("u", &keys));
+    replica.stop_replication();
+    grow(&shop.mysql, 10_000);
+    let peak_after = |updates| {
+        for _ in 0..updates {
+            shop.redis.fill(u_keys(10_000));
+            shop.mysql.sql("UPDATE u SET v = v + 1");
+            wait_for("the first deletes", || shop.redis.count() == 0);
+        }
+        shop.daemon.peak_memory()
+    };
+    let (early, late) = (peak_after(1), peak_after(3));
+    assert!(late < early + (32 << 20), "{early} bytes, then {late}");
+
+    shop.redis.fill(u_keys(10_000));
+    replica.start_replication();
+    shop.settle();
+    assert_eq!(shop.redis.count(), 0);
 }
 
 #[test]
