@@ -29,14 +29,12 @@ fn cached(shop: &Shop, key: &str) -> Option<u32> {
     shop.redis.command(&["GET", key])
 }
 
-/// Starts a refresh of `u:1` to `v`, which holds its lock until the session ends.
-fn stuck_refresh(shop: &Shop, v: u32) -> rig::Session {
-    shop.settle();
+/// Inserts a row whose refresh holds its lock until the session ends.
+fn stuck_refresh(shop: &Shop, id: u32) -> rig::Session {
     let gate = shop.mysql.session();
     gate.sql("DO GET_LOCK('gate', 60)");
-    shop.mysql
-        .sql(&format!("UPDATE u SET v = {v} WHERE id = 1"));
-    wait_for("the daemon's lock", || shop.redis.has("lock:1"));
+    shop.mysql.sql(&format!("INSERT INTO u VALUES ({id}, 7)"));
+    wait_for("the daemon's lock", || shop.redis.has(format!("lock:{id}")));
     gate
 }
 
@@ -46,20 +44,20 @@ fn a_reader_and_a_refresh_take_turns(redisson: Server) {
     let java = Java::start(redisson, &shop.redis);
 
     assert_woken("Java's reader", |round| {
-        let gate = stuck_refresh(&shop, 10 + round);
-        java.begin("lock lock:1 read");
-        wait_for_subscriber(from_ref(&shop.redis), "lock:1");
+        let id = 10 + round;
+        let gate = stuck_refresh(&shop, id);
+        java.begin(&format!("lock lock:{id} read"));
+        wait_for_subscriber(from_ref(&shop.redis), &format!("lock:{id}"));
         java.assert_blocked();
         let freed = Instant::now();
         drop(gate);
         java.finish();
-        assert_eq!(cached(&shop, "u:1"), Some(10 + round));
-        java.ask("unlock lock:1 read");
+        assert_eq!(cached(&shop, &format!("u:{id}")), Some(7));
         freed
     });
 
     assert_woken("the refresh", |round| {
-        let (id, key) = (100 + round, format!("u:{}", 100 + round));
+        let (id, key) = (30 + round, format!("u:{}", 30 + round));
         java.ask(&format!("lock lock:{id} read"));
         shop.mysql.sql(&format!("INSERT INTO u VALUES ({id}, 7)"));
         wait_for_subscriber(from_ref(&shop.redis), &format!("lock:{id}"));
@@ -72,9 +70,9 @@ fn a_reader_and_a_refresh_take_turns(redisson: Server) {
 
     let _gate = stuck_refresh(&shop, 20);
     shop.daemon.kill();
-    assert_eq!(java.ask("try-lock lock:1 read"), "false");
+    assert_eq!(java.ask("try-lock lock:20 read"), "false");
     wait_for("the killed daemon's lock to expire", || {
-        java.ask("try-lock lock:1 read") == "true"
+        java.ask("try-lock lock:20 read") == "true"
     });
 }
 

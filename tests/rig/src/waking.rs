@@ -20,10 +20,13 @@ pub fn wait_for_subscriber(nodes: &[Redis], name: &str) {
 }
 
 /// Checks that a waiter is woken sooner than any poll could, which is after a second. `round`
-/// returns when it freed what was waited for. A busy machine may slow some rounds, but not all.
+/// returns when it freed what was waited for.
+///
+/// A busy machine may slow a round, or have a waiter come so late that it never sleeps, so it
+/// takes three quick rounds of up to eight.
 #[track_caller]
 pub fn assert_woken(what: &str, round: impl FnMut(u32) -> Instant) {
-    let mut delays = (0..5).map(round).map(|freed| freed.elapsed());
-    let quick = delays.any(|delay| delay < Duration::from_millis(500));
-    assert!(quick, "no message woke {what}");
+    let delays = (0..8).map(round).map(|freed| freed.elapsed());
+    let mut quick = delays.filter(|&delay| delay < Duration::from_millis(500));
+    assert!(quick.nth(2).is_some(), "no message woke {what}");
 }
