@@ -11,6 +11,7 @@ pub mod cli;
 pub mod config;
 pub mod deadline;
 pub mod endpoint;
+pub mod feed;
 pub mod observe;
 pub mod operation;
 pub mod pipeline;

@@ -35,6 +35,11 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
         {
             findings.push((Severity::Fault, format!("redis: {error}")));
         }
+        if let Some(feed) = &config.feed
+            && let Err(error) = crate::feed::check(feed, &config.mysql).await
+        {
+            findings.push((Severity::Fault, format!("feed: {error:#}")));
+        }
     }
     let mut faults = 0;
     for (severity, message) in &findings {

@@ -1,5 +1,6 @@
 //! From a file to checked settings.
 
+mod feed;
 mod file;
 mod rule;
 mod server;
@@ -30,6 +31,7 @@ pub struct Config {
     pub mysql: Arc<source::Settings>,
     pub redis: cache::Settings,
     pub retry: retry::Settings,
+    pub feed: Option<Arc<crate::feed::Settings>>,
     pub listen: SocketAddr,
     pub log: logs::Settings,
     pub rules: Arc<Rules>,
@@ -51,6 +53,7 @@ struct Written {
     mysql: server::MySql,
     redis: server::Redis,
     rabbitmq: Option<server::RabbitMq>,
+    feed: Option<feed::Feed>,
     #[serde(default)]
     retry: Retry,
     #[serde(default)]
@@ -142,6 +145,9 @@ impl Written {
         let sweep_rate = self.sweep.keys_per_second.map_or(500_000, u32::from);
         let redis = problems.check(self.redis.resolve(folder, sweep_rate));
         let rabbitmq = problems.check(self.rabbitmq.map(|r| r.resolve(folder)).transpose());
+        let needs_rules = self.feed.is_none() || !self.rules.is_empty();
+        let feed = self.feed.zip(rabbitmq.clone());
+        let feed = problems.check(feed.map(|(feed, broker)| feed.resolve(broker)).transpose());
         let delays = problems.check(self.retry.delays());
         let listen = problems.check(self.http.address());
 
@@ -157,7 +163,7 @@ impl Written {
             redis_db: redis.as_ref().map_or(0, |redis| redis.db),
             cluster: redis.as_ref().is_some_and(cache::Settings::is_cluster),
         };
-        let rules = rules(self.rules, &defaults, problems);
+        let rules = needs_rules.then(|| rules(self.rules, &defaults, problems));
         let name = name?;
         Some(Config {
             path: path.into(),
@@ -168,12 +174,13 @@ impl Written {
                 delays: delays?,
                 rabbitmq: rabbitmq?,
             },
+            feed: feed?.map(Arc::new),
             listen: listen?,
             log: logs::Settings {
                 format: self.log.format,
                 level: self.log.level,
             },
-            rules: rules.into(),
+            rules: rules.unwrap_or_default().into(),
             name,
         })
     }

@@ -118,3 +118,22 @@ fn no_error_repeats_a_password() {
         "mysql: found a string",
     );
 }
+
+#[test]
+fn a_feed_needs_a_broker_and_sound_settings() {
+    let feed = |settings: &str, expected| {
+        let broker = "[rabbitmq]\nurl = 'amqp://mq'\n";
+        assert_refused(&format!("{SERVERS}{broker}[feed]\n{settings}"), expected);
+    };
+    feed("exchange = ''", "feed.exchange: name the exchange");
+    feed(&format!("exchange = '{:256}'", "x"), "at most 255 bytes");
+    feed(
+        "exchange = 'x'\nfilter = 'a.(b'",
+        "feed.filter: unclosed group",
+    );
+    feed("exchange = 'x'\nrouting_key = '{db}'", "only placeholders");
+    assert_refused(
+        &format!("{SERVERS}[feed]\nexchange = 'x'"),
+        "add [rabbitmq]",
+    );
+}

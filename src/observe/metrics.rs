@@ -85,6 +85,19 @@ declare! {
     /// Letters in a queue of the retry ladder.
     queue_depth(store, queue) -> Gauge;
 
+    /// Rows that the feed has published and RabbitMQ has confirmed.
+    feed_rows() -> Counter;
+    /// Messages that the feed has published and RabbitMQ has confirmed.
+    feed_messages() -> Counter;
+    /// Messages of the feed that RabbitMQ dropped, since no queue is bound for them.
+    feed_unroutable() -> Counter;
+    /// Gaps and unreadable events that the feed has passed, as feed.resume told it to.
+    feed_losses() -> Counter;
+    /// Unix time of the last commit that the feed is done with; the present while it is idle.
+    feed_confirmed_timestamp_seconds() -> Gauge;
+    /// 1 while the feed has stopped at changes that it cannot publish.
+    feed_stopped() -> Gauge;
+
     /// 1 while there is a working connection to the server.
     connected(server) -> Gauge;
     /// Time for which a change has been waiting to become readable on a MySQL server.

@@ -29,6 +29,7 @@ pub use worker::Worker;
 
 use crate::cache::{self, Cache, Lease};
 use crate::config::Config;
+use crate::feed::Feed;
 use crate::observe::{Health, Role, http};
 use crate::operation::Failure;
 use crate::retry::{Ladder, Letter};
@@ -45,6 +46,7 @@ struct Daemon {
     worker: Worker,
     lease: Lease,
     ladder: Ladder,
+    feed: Option<Feed>,
     history: Mutex<RedisHistory>,
     stop: CancellationToken,
 }
@@ -68,6 +70,9 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
         )
         .await?,
         worker: Worker::new(cache.clone(), &config),
+        feed: (config.feed.as_ref())
+            .map(|feed| Feed::new(feed, &config.mysql, &health))
+            .transpose()?,
         lease: Lease::new(cache.clone(), &config.name, store.id()),
         history: Mutex::new(
             saved

@@ -139,6 +139,7 @@ pub(super) async fn prepare(daemon: &Daemon, saved: Option<Saved>) -> Result<Sav
             progress: Progress {
                 checkpoint,
                 history,
+                feed: None,
             },
             standby: false,
             drained: true,

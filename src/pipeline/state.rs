@@ -41,6 +41,9 @@ impl RedisHistory {
 pub struct Progress {
     pub checkpoint: Checkpoint,
     pub history: RedisHistory,
+    /// It stays when `[feed]` is removed, so that a feed that returns misses nothing in silence.
+    #[serde(default)]
+    pub feed: Option<crate::feed::Checkpoint>,
 }
 
 /// The state file.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
@@ -19,6 +20,7 @@ use super::rollback::Markers;
 use super::state::{Progress, Saved};
 use super::sweeper::Sweeper;
 use super::{Daemon, follower};
+use crate::feed;
 use crate::observe::Role;
 use crate::source::{Position, Visibility};
 
@@ -40,6 +42,8 @@ pub(super) struct Term {
     pub overflow: Replays,
     /// Replays for what Redis has missed or lost.
     pub repairs: Replays,
+    /// How far the broker has confirmed the feed.
+    fed: Option<watch::Sender<feed::Checkpoint>>,
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -93,11 +97,16 @@ impl Term {
         let Progress {
             checkpoint,
             mut history,
+            feed,
         } = progress;
         info!("leading from {}", checkpoint.position);
         history.repairs = history.repairs.max(daemon.history.lock().repairs);
         *daemon.history.lock() = history;
+        let first =
+            |_| feed::Checkpoint::new(checkpoint.position.clone(), checkpoint.layouts.clone());
+        let fed = feed.or(daemon.feed.as_ref().map(first));
         let term = Arc::new(Self {
+            fed: fed.map(watch::Sender::new),
             daemon: daemon.clone(),
             visibility: Visibility::new(&daemon.config.mysql, checkpoint.position.clone()),
             dispatched: Mutex::new(checkpoint.position.clone()),
@@ -132,6 +141,7 @@ impl Term {
         Progress {
             checkpoint: (*self.ledger.settled()).clone(),
             history: self.daemon.history.lock().clone(),
+            feed: self.fed.as_ref().map(|fed| fed.borrow().clone()),
         }
     }
 
@@ -143,12 +153,17 @@ impl Term {
                 sleep(Duration::from_millis(10)).await;
             }
         };
+        let fed = async {
+            if let Some((feed, fed)) = self.daemon.feed.as_ref().zip(self.fed.clone()) {
+                feed.run(fed, self.daemon.stop.clone()).await;
+            }
+        };
         let too_long = async {
             self.daemon.stop.cancelled().await;
             sleep(DRAIN).await;
         };
         tokio::select! {
-            () = drained => {}
+            _ = futures_util::future::join(drained, fed) => {}
             () = too_long => warn!("work is left for the next start"),
         }
     }

@@ -50,7 +50,7 @@ impl Mapper {
             Change::Table(table, layout, cause) => self.sweep_table(table, layout, cause, catalog),
             Change::Anything(cause) => self.sweep_all(cause, catalog),
             Change::Ddl(..) => {}
-            Change::Undone => {
+            Change::Undone(_) => {
                 for (table, layout) in catalog.iter() {
                     self.sweep_rules(table, layout, Cause::Undone, |rule| {
                         matches!(rule.work, Work::Rewrite(_))

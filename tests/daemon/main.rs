@@ -5,6 +5,7 @@ mod deletes;
 mod deploy;
 mod double_delete;
 mod events;
+mod feed;
 mod java;
 mod locks;
 mod observe;

@@ -46,6 +46,23 @@
       <artifactId>redisson</artifactId>
       <version>${redisson.version}</version>
     </dependency>
+    <!-- For the class FlatMessage alone, and the JSON library that canal writes it with. -->
+    <dependency>
+      <groupId>com.alibaba.otter</groupId>
+      <artifactId>canal.protocol</artifactId>
+      <version>1.1.7</version>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>com.alibaba.fastjson2</groupId>
+      <artifactId>fastjson2</artifactId>
+      <version>2.0.31</version>
+    </dependency>
   </dependencies>
 
   <build>

@@ -10,7 +10,7 @@ mod tables;
 pub use decode::decode;
 pub use reader::Reader;
 
-use super::{Ddl, Layout, Rows, TableName};
+use super::{Ddl, Layout, Position, Rows, TableName};
 
 /// Something that the log says has happened.
 pub enum Change<'a> {
@@ -22,8 +22,8 @@ pub enum Change<'a> {
     /// A statement on any table, followed or not, with its time in Unix seconds. What it means
     /// for the rows of followed tables comes after it, as `Table`.
     Ddl(&'a Ddl, u32),
-    /// Some rows of this transaction, which the log has shown already, were rolled back.
-    Undone,
+    /// Some rows that the log has shown, of the transaction that begins here, were rolled back.
+    Undone(&'a Position),
     /// The rows from here to `XaPrepare` take effect only with an `XaCommit` of the same id.
     XaStart,
     XaPrepare(&'a str),

@@ -289,7 +289,7 @@ impl Reader {
             Statement::Begin => self.cursor.begin(),
             Statement::Commit => self.cursor.commit(),
             Statement::Rollback { whole } => {
-                emit(Change::Undone, self.catalog());
+                emit(Change::Undone(self.position()), self.catalog());
                 if whole {
                     self.cursor.commit();
                 }

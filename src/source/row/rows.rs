@@ -41,7 +41,7 @@ pub struct Rows<'a> {
     pub time: u32,
     pub(in crate::source) flags: u16,
     /// Where the transaction began.
-    pub(in crate::source) position: &'a Position,
+    pub position: &'a Position,
     /// Which columns the first and the second image of each row hold.
     pub(in crate::source) present: [&'a [u8]; 2],
     pub(in crate::source) data: &'a [u8],

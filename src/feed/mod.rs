@@ -1,0 +1,103 @@
+//! The feed: row changes in canal's flat-message JSON, published to a RabbitMQ exchange.
+//!
+//! It has a reader, a position, a connection and a thread of its own, so that neither it nor the
+//! cache ever waits for the other.
+
+mod checkpoint;
+mod encoder;
+mod follower;
+mod message;
+mod publisher;
+mod scout;
+mod value;
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use checkpoint::Checkpoint;
+
+use crate::endpoint::Endpoint;
+use crate::observe::Health;
+use crate::source::{self, Catalog, Server, TablePattern};
+use follower::Follower;
+use publisher::Publisher;
+
+/// How many batches may wait for the publisher, and how many it may have in hand.
+const MOST_BATCHES: usize = 8;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub rabbitmq: Endpoint,
+    pub exchange: String,
+    /// `{database}` and `{table}` in it stand for those names.
+    pub routing_key: String,
+    pub content_type: Option<String>,
+    pub tables: TablePattern,
+    /// Whether DDL statements are published too.
+    pub ddl: bool,
+    /// The code of a stop whose loss the operator has accepted.
+    pub resume: Option<String>,
+}
+
+pub struct Feed {
+    settings: Arc<Settings>,
+    mysql: Arc<source::Settings>,
+    health: Health,
+    publisher: Arc<Publisher>,
+    thread: Handle,
+}
+
+impl Feed {
+    /// Connects to nothing yet.
+    pub fn new(
+        settings: &Arc<Settings>,
+        mysql: &Arc<source::Settings>,
+        health: &Health,
+    ) -> Result<Self> {
+        // The RabbitMQ client goes on using a runtime's timers, so this one never ends.
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let thread = runtime.handle().clone();
+        std::thread::Builder::new()
+            .name("feed".into())
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(Self {
+            publisher: Publisher::new(settings, health.clone()).into(),
+            settings: settings.clone(),
+            mysql: mysql.clone(),
+            health: health.clone(),
+            thread,
+        })
+    }
+
+    /// Publishes from `confirmed` on, and moves that along as the broker confirms. After `stop`
+    /// it finishes what it has read; when dropped it ends at once.
+    pub async fn run(&self, confirmed: watch::Sender<Checkpoint>, stop: CancellationToken) {
+        let (sender, batches) = mpsc::channel(MOST_BATCHES);
+        let follower = Follower::new(self, confirmed.borrow().clone(), sender);
+        let publisher = self.publisher.clone();
+        let both = self.thread.spawn(async move {
+            let follow = stop.run_until_cancelled(follower.run());
+            tokio::join!(follow, publisher.run(batches, confirmed));
+        });
+        let _ = AbortOnDropHandle::new(both).await;
+    }
+}
+
+/// Fails if the feed would have nothing to read, or nowhere to publish. It changes nothing.
+pub async fn check(settings: &Arc<Settings>, mysql: &source::Settings) -> Result<()> {
+    let mut server = Server::connect(&mysql.endpoint).await?;
+    let tables = Catalog::list(&mut server).await?;
+    let tables = Vec::from_iter(tables.iter().filter(|name| settings.tables.matches(name)));
+    ensure!(
+        !tables.is_empty(),
+        "no table that the user can see passes feed.filter and feed.exclude"
+    );
+    let faults = server.faults(&tables).await?;
+    ensure!(faults.is_empty(), faults.join("; and "));
+    Publisher::new(settings, Health::default()).check().await
+}
