@@ -1,6 +1,7 @@
 //! Everything that is said to Redis.
 
 mod apply;
+mod inspect;
 mod lease;
 mod marker;
 mod node;
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 use redis::Value;
 use tokio::sync::Notify;
 
+pub use inspect::{Cached, Content};
 pub use lease::Lease;
 pub use marker::{About, MarkerKey};
 pub use node::Error;

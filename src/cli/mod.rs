@@ -2,14 +2,20 @@
 
 mod check;
 mod dlq;
+mod explain;
+mod init;
+mod print;
 mod run;
+mod status;
 mod sweep;
+mod tail;
 
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cache::Cache;
 use crate::config::{Config, Invalid};
@@ -37,13 +43,23 @@ struct Arguments {
 enum Command {
     /// Run the daemon
     Run,
+    /// Write a starter config file from a live server's tables
+    Init(init::Options),
     /// Check the config file, and the servers and tables that it names
     Check(check::Options),
+    /// Show what the rules make of a row, and whether its keys are cached
+    Explain(explain::Options),
+    /// Show live changes and what would be done, without doing it
+    Tail(tail::Options),
+    /// Show the health and the figures of a running daemon
+    Status(status::Options),
     /// Remove every key that a rule could have produced
     Sweep(sweep::Options),
     /// List, replay or purge dead letters
     #[command(subcommand)]
     Dlq(dlq::Command),
+    /// Print a shell's completions for this program
+    Completions { shell: clap_complete::Shell },
 }
 
 /// A command line that parses but makes no sense.
@@ -70,12 +86,23 @@ pub async fn main() -> i32 {
 }
 
 async fn execute(arguments: Arguments) -> Result<()> {
-    let config = Config::load(&arguments.config)?;
+    let path = &arguments.config;
+    let config = || Config::load(path);
     match arguments.command {
-        Command::Run => run::run(config).await,
-        Command::Check(options) => check::run(&config, options).await,
-        Command::Sweep(options) => sweep::run(&config, options).await,
-        Command::Dlq(command) => dlq::run(&config, command).await,
+        Command::Run => run::run(config()?).await,
+        Command::Init(options) => init::run(path, options).await,
+        Command::Explain(options) => explain::run(&config()?, options).await,
+        Command::Tail(options) => tail::run(config()?, options).await,
+        Command::Status(options) => status::run(path, options).await,
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write, as on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "cachetail", &mut script);
+            Ok(stdout().write_all(&script)?)
+        }
+        Command::Check(options) => check::run(&config()?, options).await,
+        Command::Sweep(options) => sweep::run(&config()?, options).await,
+        Command::Dlq(command) => dlq::run(&config()?, command).await,
     }
 }
 

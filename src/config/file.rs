@@ -11,7 +11,14 @@ use crate::rules::suggest;
 
 const LARGEST: u64 = 8 << 20;
 /// Tables whose keys are the user's own names, not settings.
-const VERBATIM: [&str; 4] = ["where", "rename", "constants", "java_types"];
+const VERBATIM: [&str; 6] = [
+    "where",
+    "rename",
+    "constants",
+    "java_types",
+    "row",
+    "audit_fields",
+];
 
 pub fn read(path: &Path) -> Result<Value, String> {
     let unreadable = |error| format!("cannot be read: {error}");
@@ -19,8 +26,7 @@ pub fn read(path: &Path) -> Result<Value, String> {
         return Err(format!("is larger than {} MiB", LARGEST >> 20));
     }
     let text = std::fs::read_to_string(path).map_err(unreadable)?;
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    let format = match extension == "yaml" || extension == "yml" {
+    let format = match is_yaml(path) {
         true => FileFormat::Yaml,
         false => FileFormat::Toml,
     };
@@ -35,6 +41,11 @@ pub fn read(path: &Path) -> Result<Value, String> {
         .build()
         .map_err(|error| explain(&error.to_string()))?
         .cache)
+}
+
+pub fn is_yaml(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    extension == "yaml" || extension == "yml"
 }
 
 pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {

@@ -1,9 +1,11 @@
 //! From a file to checked settings.
 
+mod example;
 mod feed;
 mod file;
 mod rule;
 mod server;
+mod stamp;
 mod values;
 mod work;
 
@@ -14,6 +16,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
+
+pub use file::is_yaml;
+pub use server::mysql_endpoint;
+pub use stamp::Stamp;
 
 use crate::observe::logs;
 use crate::rules::Rules;
@@ -26,12 +32,16 @@ const MOST_DELAYS: usize = 32;
 #[derive(Debug, Clone)]
 pub struct Config {
     pub path: PathBuf,
+    /// Of the file, from before it was read.
+    pub stamp: Stamp,
     pub name: String,
     pub state_dir: PathBuf,
     pub mysql: Arc<source::Settings>,
     pub redis: cache::Settings,
     pub retry: retry::Settings,
     pub feed: Option<Arc<crate::feed::Settings>>,
+    /// The pause between audits, if there are any.
+    pub audit: Option<Duration>,
     pub listen: SocketAddr,
     pub log: logs::Settings,
     pub rules: Arc<Rules>,
@@ -48,10 +58,13 @@ pub struct Invalid {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
+    /// Daemons of one name and source are a leader and its standbys. Default: "default".
     name: Option<String>,
+    /// Relative to this file. Default: "cachetail-state".
     state_dir: Option<PathBuf>,
     mysql: server::MySql,
     redis: server::Redis,
+    /// Without it, retries and dead letters are kept in `state_dir`.
     rabbitmq: Option<server::RabbitMq>,
     feed: Option<feed::Feed>,
     #[serde(default)]
@@ -63,10 +76,12 @@ struct Written {
     #[serde(default)]
     sweep: Sweep,
     #[serde(default)]
+    audit: Audit,
+    #[serde(default)]
     http: Http,
     #[serde(default)]
     log: Log,
-    /// Each is read by itself, so that an error can name its rule.
+    // Each is read by itself, so that an error can name its rule.
     #[serde(default)]
     rules: Vec<config::Value>,
 }
@@ -74,6 +89,7 @@ struct Written {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Retry {
+    /// One retry after each, and then a dead letter.
     delays: Option<Vec<Span>>,
 }
 
@@ -81,26 +97,40 @@ struct Retry {
 #[serde(deny_unknown_fields)]
 struct DoubleDelete {
     enabled: Option<bool>,
+    /// From a change's being readable to its second pass. Default: "1s".
     delay: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Queries {
+    /// Default: 8.
     at_once: Option<std::num::NonZeroU16>,
+    /// Default: "10s".
     timeout: Option<Span>,
+    /// For a result that becomes one value. Default: 8 MiB.
     result_bytes: Option<u32>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Sweep {
+    /// Keys looked at, on each primary. Default: 500000.
     keys_per_second: Option<std::num::NonZeroU32>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
+struct Audit {
+    enabled: Option<bool>,
+    /// The pause between audits. Default: "10s".
+    every: Option<Span>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Http {
+    /// Default: "127.0.0.1:9464".
     listen: Option<String>,
 }
 
@@ -125,9 +155,9 @@ impl Problems {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Invalid> {
-        let mut problems = Problems::default();
+        let (stamp, mut problems) = (Stamp::of(path), Problems::default());
         let written = problems.check(file::read(path).and_then(file::typed::<Written>));
-        match written.and_then(|written| written.resolve(path, &mut problems)) {
+        match written.and_then(|written| written.resolve(path, stamp, &mut problems)) {
             Some(config) if problems.0.is_empty() => Ok(config),
             _ => Err(Invalid {
                 path: path.into(),
@@ -138,7 +168,7 @@ impl Config {
 }
 
 impl Written {
-    fn resolve(self, path: &Path, problems: &mut Problems) -> Option<Config> {
+    fn resolve(self, path: &Path, stamp: Stamp, problems: &mut Problems) -> Option<Config> {
         let folder = path.parent().unwrap_or(path);
         let name = problems.check(name(self.name));
         let mysql = problems.check(self.mysql.resolve(folder, self.queries.limits()));
@@ -167,6 +197,7 @@ impl Written {
         let name = name?;
         Some(Config {
             path: path.into(),
+            stamp,
             state_dir: folder.join(self.state_dir.unwrap_or("cachetail-state".into())),
             mysql: mysql?.into(),
             redis: redis?,
@@ -175,6 +206,7 @@ impl Written {
                 rabbitmq: rabbitmq?,
             },
             feed: feed?.map(Arc::new),
+            audit: self.audit.pause(),
             listen: listen?,
             log: logs::Settings {
                 format: self.log.format,
@@ -241,6 +273,13 @@ impl Queries {
                 .max(Duration::from_millis(1)),
             result_bytes: self.result_bytes.unwrap_or(8 << 20) as usize,
         }
+    }
+}
+
+impl Audit {
+    fn pause(self) -> Option<Duration> {
+        let every = self.every.map_or(Duration::from_secs(10), |span| span.0);
+        self.enabled.unwrap_or(true).then_some(every)
     }
 }
 

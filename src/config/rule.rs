@@ -6,11 +6,12 @@ use std::time::Duration;
 use md5::{Digest, Md5};
 use serde::Deserialize;
 
+use super::example::Example;
 use super::file::typed;
 use super::values::{OneOrMany, Span, choice, list, optional_choice};
 use super::work::{Action, FormatName, WhenDeleted};
 use crate::operation::LockKind;
-use crate::rules::{Condition, Encoding, Lock, Rule, Target, Template, Test};
+use crate::rules::{Condition, Encoding, Lock, Rule, Target, Template, Test, Work};
 
 /// What the rest of the file decides for every rule.
 pub struct Defaults {
@@ -24,41 +25,76 @@ pub struct Defaults {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with table and keys")]
 pub(super) struct Written {
+    /// Default: the table as written.
     #[serde(rename = "name")]
     _name: Option<String>,
+    /// `database.table`, where `*` stands for any text.
     table: OneOrMany,
     #[serde(default, deserialize_with = "choice")]
     pub action: Action,
+    /// Templates such as `product:{id}`.
     keys: Option<OneOrMany>,
+    /// Templates with wildcards, such as `list:{category_id}:*`.
     pub patterns: Option<OneOrMany>,
+    /// Removes this field of each key, in place of the key.
     pub hash_field: Option<String>,
+    /// A SELECT with `:column` parameters, whose rows give the keys.
     pub keys_query: Option<String>,
+    /// Skips updates that change none of these, nor any that the rule uses.
     watch_columns: Option<OneOrMany>,
+    /// A row that does not meet these counts as deleted.
     #[serde(default, rename = "where")]
     conditions: BTreeMap<String, WrittenTest>,
+    /// This rule's delay, or false.
     double_delete: Option<DoubleDelete>,
     redis_db: Option<u32>,
     #[serde(default, deserialize_with = "choice")]
     key_encoding: Encoding,
     #[serde(default, deserialize_with = "optional_choice")]
     field_encoding: Option<Encoding>,
+    /// Every key of the rule's shape is the rule's, even with no literal text to say so.
     #[serde(default)]
     exclusive: bool,
     lock: Option<WrittenLock>,
+    /// For a refresh: a SELECT with `:column` parameters.
     pub query: Option<String>,
     #[serde(default, deserialize_with = "optional_choice")]
     pub format: Option<FormatName>,
+    /// The template of a text value.
     pub value: Option<String>,
+    /// The columns to write. Default: all.
     pub fields: Option<OneOrMany>,
+    /// Field names, by their columns.
     pub rename: Option<BTreeMap<String, String>>,
     pub camel_case: Option<bool>,
+    /// Fields that every value has.
     pub constants: Option<BTreeMap<String, serde_json::Value>>,
     pub java_types: Option<BTreeMap<String, String>>,
+    /// `iso`, `sql`, `epoch-millis`, or a format.
     pub dates: Option<String>,
+    /// A length of time, or "none". Default: "1h".
     pub ttl: Option<String>,
+    /// Up to this much is added to each TTL. Default: a tenth.
     pub ttl_jitter: Option<Span>,
+    /// Leaves keys that are not cached out of the cache.
     pub only_if_cached: Option<bool>,
+    /// Stored for a row that is gone.
     pub when_deleted: Option<WhenDeleted>,
+    /// For a delete: fields of the cached value that the auditor holds against columns.
+    audit_fields: Option<AuditFields>,
+    /// Rows with the keys expected of them, tried whenever the file is read.
+    #[serde(default)]
+    examples: Vec<Example>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a list of columns, or a table such as { unitPrice = \"price\" }"
+)]
+enum AuditFields {
+    Named(OneOrMany),
+    Renamed(BTreeMap<String, String>),
 }
 
 #[derive(Deserialize)]
@@ -98,14 +134,16 @@ enum Scalars {
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Scalar {
+pub(super) enum Scalar {
     Switch(bool),
     Number(serde_json::Number),
     Text(String),
 }
 
 pub fn resolve(value: config::Value, index: usize, defaults: &Defaults) -> Result<Rule, String> {
-    let tree: serde_json::Value = typed(value.clone())?;
+    let mut tree: serde_json::Value = typed(value.clone())?;
+    // Examples change nothing of what a rule does, so they are no part of its fingerprint.
+    tree.as_object_mut().map(|rule| rule.remove("examples"));
     let text = |value: &serde_json::Value| {
         value
             .as_str()
@@ -153,7 +191,20 @@ impl Written {
                 .map(|n: &String| n.trim().into())
                 .collect()
         };
-        Ok(Rule {
+        let audit_fields = match self.audit_fields {
+            None => Vec::new(),
+            Some(_) if work != Work::Delete => {
+                return Err(
+                    "audit_fields: it goes with action = \"delete\", without keys_query".into(),
+                );
+            }
+            Some(AuditFields::Named(names)) => Vec::from(names)
+                .into_iter()
+                .map(|it| (it.clone(), it))
+                .collect(),
+            Some(AuditFields::Renamed(fields)) => fields.into_iter().collect(),
+        };
+        let rule = Rule {
             name: name.into(),
             fingerprint,
             tables,
@@ -171,7 +222,19 @@ impl Written {
                 DoubleDelete::Delay(span) => Some(span.0),
             },
             exclusive: self.exclusive,
-        })
+            audit_fields,
+        };
+        let faults = self
+            .examples
+            .into_iter()
+            .zip(1..)
+            .filter_map(|(example, number)| {
+                Some(format!("example {number}: {}", example.check(&rule).err()?))
+            });
+        match Vec::from_iter(faults).join("; and ") {
+            faults if faults.is_empty() => Ok(rule),
+            faults => Err(faults),
+        }
     }
 
     fn targets(&mut self) -> Result<Vec<Target>, String> {
@@ -269,14 +332,19 @@ impl From<WrittenTest> for Test {
 
 impl From<Scalars> for Vec<String> {
     fn from(values: Scalars) -> Self {
-        let text = |value| match value {
+        match values {
+            Scalars::One(value) => vec![value.into()],
+            Scalars::Many(values) => values.into_iter().map(String::from).collect(),
+        }
+    }
+}
+
+impl From<Scalar> for String {
+    fn from(value: Scalar) -> Self {
+        match value {
             Scalar::Switch(on) => u8::from(on).to_string(),
             Scalar::Number(number) => number.to_string(),
             Scalar::Text(text) => text,
-        };
-        match values {
-            Scalars::One(value) => vec![text(value)],
-            Scalars::Many(values) => values.into_iter().map(text).collect(),
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::cache::{self, Topology};
 use crate::endpoint::{Endpoint, Password, Tls};
 use crate::source;
 
+const MYSQL: (&str, &str, [u16; 2]) = ("mysql", "mysql", [3306; 2]);
 /// The heartbeat and checksum tables of RDS, Alibaba Cloud and Percona's tools.
 const IGNORED_STATEMENTS: [&str; 4] = [
     "mysql.rds_*",
@@ -23,27 +24,36 @@ const IGNORED_STATEMENTS: [&str; 4] = [
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MySql {
+    /// `mysql://user:password@host:port`
     url: String,
     password: Option<String>,
     password_file: Option<PathBuf>,
     tls: Option<WrittenTls>,
+    /// URLs of the replicas that applications read from.
     replicas: Option<OneOrMany>,
+    /// Added to each delay, for readers that cannot be asked.
     replica_lag: Option<Span>,
+    /// For TIMESTAMP columns. Default: "UTC".
     time_zone: Option<String>,
+    /// Default: a random one.
     server_id: Option<std::num::NonZeroU32>,
+    /// Tables whose statement-format writes change no other table.
     ignore_statements_on: Option<OneOrMany>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Redis {
+    /// `redis://user:password@host:port/database`
     url: Option<String>,
+    /// URLs of some of a cluster's nodes, in place of `url`.
     cluster: Option<OneOrMany>,
     sentinel: Option<Sentinel>,
     user: Option<String>,
     password: Option<String>,
     password_file: Option<PathBuf>,
     tls: Option<WrittenTls>,
+    /// Of the daemon's own keys. Default: "cachetail:".
     state_prefix: Option<String>,
 }
 
@@ -57,6 +67,7 @@ struct Sentinel {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RabbitMq {
+    /// `amqp://user:password@host:port/vhost`
     url: String,
     password: Option<String>,
     password_file: Option<PathBuf>,
@@ -193,7 +204,7 @@ impl MySql {
         queries: source::Limits,
     ) -> Result<source::Settings, String> {
         let password = (self.password, self.password_file);
-        let login = Login::new(("mysql", "mysql", [3306; 2]), password, self.tls, folder)?;
+        let login = Login::new(MYSQL, password, self.tls, folder)?;
         let endpoint = login.endpoint("url", &self.url)?;
         let mut replicas = login.endpoints("replicas", list(self.replicas))?;
         for replica in replicas.iter_mut().filter(|replica| replica.user.is_none()) {
@@ -217,6 +228,11 @@ impl MySql {
                 .map_err(|why| format!("mysql.ignore_statements_on: {why}"))?,
         })
     }
+}
+
+/// A source that is named by its URL alone.
+pub fn mysql_endpoint(url: String) -> Result<Endpoint, String> {
+    Login::new(MYSQL, (None, None), None, Path::new(""))?.endpoint("url", &url)
 }
 
 fn time_zone(name: &str) -> Result<TimeZone, String> {

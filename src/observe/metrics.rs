@@ -64,7 +64,7 @@ declare! {
     lock_wait_seconds(rule) -> Histogram;
     /// Locks that were not had in time.
     lock_timeouts(rule) -> Counter;
-    /// Keys compared with the database: `fresh`, `stale` (and then removed), `absent` or `failed`.
+    /// Keys compared with the database: `fresh`, `stale`, `absent`, `changing` or `failed`.
     audits(rule, outcome) -> Counter;
 
     /// Requests for a sweep, before they are merged.
@@ -135,7 +135,7 @@ pub(super) fn start_rule(rule: &str) {
         queries(rule, outcome).increment(0);
         retries(rule, outcome).increment(0);
     }
-    for outcome in ["fresh", "stale", "absent", "failed"] {
+    for outcome in ["fresh", "stale", "absent", "changing", "failed"] {
         audits(rule, outcome).increment(0);
     }
     rule_broken(rule).increment(0);

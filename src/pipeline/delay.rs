@@ -79,9 +79,12 @@ impl Term {
 
     fn timing(&self, operation: &Operation, is_new: bool) -> Timing {
         let config = &self.daemon.config;
-        let delay = config
+        let delay = self
+            .daemon
             .rules
-            .get(&operation.rule)
+            .lock()
+            .versions(&operation.rule)
+            .next()
             .and_then(|rule| rule.double_delete);
         let lag = Some(config.mysql.replica_lag).filter(|lag| !lag.is_zero());
         // A write that the last leader sent can land for as long as its lease lasts.

@@ -164,7 +164,7 @@ impl Term {
     fn job(&self) -> Job<'_> {
         Job {
             worker: &self.daemon.worker,
-            rules: self.daemon.config.rules.clone(),
+            rules: self.daemon.rules(),
             permits: Some(&self.executor.permits),
         }
     }

@@ -73,10 +73,7 @@ impl Failures {
                 backoff.wait().await;
                 // Whichever comes back first, Redis or the queue, ends this.
                 let operations: Vec<_> = letters.into_iter().flat_map(|l| l.operations).collect();
-                failures = daemon
-                    .worker
-                    .repeat(&operations, daemon.config.rules.clone())
-                    .await;
+                failures = daemon.worker.repeat(&operations, daemon.rules()).await;
             }
         }
     }

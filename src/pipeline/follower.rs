@@ -8,12 +8,13 @@ use tracing::warn;
 
 use super::executor::Batch;
 use super::ledger::Hold;
+use super::sampler::Sampler;
 use super::state::Checkpoint;
 use super::term::Term;
 use crate::backoff::Backoff;
 use crate::observe::{Role, metrics};
-use crate::rules::{self, Mapper, Severity};
-use crate::source::{Catalog, Cause, Error, Position, Reader};
+use crate::rules::{self, Mapper, Rules, Severity};
+use crate::source::{Catalog, Cause, Change, Error, Position, Reader};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(100);
 
@@ -21,20 +22,17 @@ const CHECKPOINT_EVERY: Duration = Duration::from_millis(100);
 pub(super) struct Follower {
     pub reader: Reader,
     mapper: Mapper,
+    rules: Arc<Rules>,
 }
 
 impl Follower {
     pub fn new(term: &Term, from: &Checkpoint) -> Self {
-        let config = &term.daemon.config;
+        let (config, rules) = (&term.daemon.config, term.daemon.rules());
         let (position, layouts) = (from.position.clone(), from.layouts.clone());
         Self {
-            reader: Reader::new(
-                config.mysql.clone(),
-                config.rules.tables(),
-                position,
-                layouts,
-            ),
-            mapper: Mapper::new(config.rules.clone(), from.prepared.clone()),
+            reader: Reader::new(config.mysql.clone(), rules.tables(), position, layouts),
+            mapper: Mapper::new(rules.clone(), from.prepared.clone()),
+            rules,
         }
     }
 
@@ -44,9 +42,14 @@ impl Follower {
     }
 
     /// Maps the events that have arrived. Even after an error there may be a batch to take.
-    pub async fn read(&mut self) -> Result<(), Error> {
+    pub async fn read(&mut self, sampler: &Sampler) -> Result<(), Error> {
         self.reader
-            .read(|change, catalog| self.mapper.apply(change, catalog))
+            .read(|mut change, catalog| {
+                if let Change::Rows(rows) = &mut change {
+                    sampler.offer(rows);
+                }
+                self.mapper.apply(change, catalog)
+            })
             .await
     }
 
@@ -73,6 +76,7 @@ pub(super) async fn follow(term: &Arc<Term>) {
     follower
         .reader
         .use_server_id(term.daemon.config.mysql.server_id);
+    *term.daemon.followed.lock() = follower.rules.clone();
     let mut live = Live {
         term,
         follower,
@@ -121,7 +125,8 @@ impl Live<'_> {
             .await
         {
             arrived?;
-            let read = self.follower.read().await;
+            self.switch_rules().await?;
+            let read = self.follower.read(&self.term.sampler).await;
             self.dispatch().await;
             read?;
             daemon.health.set_read(self.follower.reader.committed());
@@ -134,6 +139,26 @@ impl Live<'_> {
             // Lets the batch leave before the next is read.
             tokio::task::yield_now().await;
         }
+        Ok(())
+    }
+
+    /// Goes over to reloaded rules, as soon as no transaction is half read.
+    async fn switch_rules(&mut self) -> Result<(), Error> {
+        let (daemon, rules) = (&self.term.daemon, self.term.daemon.rules());
+        if Arc::ptr_eq(&rules, &self.follower.rules)
+            || !self.follower.reader.follow(|| rules.tables()).await?
+        {
+            return Ok(());
+        }
+        self.dispatch().await;
+        let former = std::mem::replace(&mut self.follower.rules, rules.clone());
+        for rule in former.iter().filter(|rule| rules.get(&rule.name).is_none()) {
+            daemon.health.clear(&format!("rule {:?}", rule.name));
+        }
+        self.follower.mapper = Mapper::new(rules.clone(), self.follower.mapper.prepared().clone());
+        self.reviewed = None;
+        self.checkpoint();
+        *daemon.followed.lock() = rules;
         Ok(())
     }
 
@@ -177,7 +202,7 @@ impl Live<'_> {
 
     fn checkpoint(&mut self) {
         self.checkpointed = Instant::now();
-        let Follower { reader, mapper } = &self.follower;
+        let Follower { reader, mapper, .. } = &self.follower;
         self.term.ledger.advance(Checkpoint {
             position: reader.position().clone(),
             layouts: reader.catalog().clone(),
@@ -197,8 +222,8 @@ impl Live<'_> {
             return;
         }
         let daemon = &self.term.daemon;
-        let findings = rules::review(&daemon.config.rules, catalog, &[]);
-        for rule in daemon.config.rules.iter() {
+        let findings = rules::review(&self.follower.rules, catalog, &[]);
+        for rule in self.follower.rules.iter() {
             let own = findings.iter().filter(|finding| finding.rule == rule.name);
             let broken = own
                 .clone()

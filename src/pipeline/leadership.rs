@@ -81,6 +81,7 @@ impl Standby<'_> {
         };
         let mut next = Saved {
             standby: true,
+            accepted: self.daemon.rules().fingerprints().clone(),
             drained: false,
             ..self.saved.clone()
         };

@@ -1,5 +1,6 @@
 //! The daemon: it moves operations from the log to Redis, and the position behind them.
 
+mod auditor;
 mod delay;
 mod executor;
 mod failures;
@@ -8,8 +9,10 @@ mod leadership;
 mod ledger;
 mod newest;
 mod permit;
+mod reload;
 mod replay;
 mod rollback;
+mod sampler;
 mod start;
 mod state;
 mod store;
@@ -21,6 +24,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -33,13 +37,18 @@ use crate::feed::Feed;
 use crate::observe::{Health, Role, http};
 use crate::operation::Failure;
 use crate::retry::{Ladder, Letter};
+use crate::rules::Rules;
 use state::RedisHistory;
 use store::Store;
 use term::Term;
 
 /// What lasts for as long as the process, whether it leads or stands by.
 struct Daemon {
+    /// As it was at the start. The rules in force are `rules`.
     config: Config,
+    rules: Mutex<Arc<Rules>>,
+    /// The rules that the leader's reader has gone over to.
+    followed: Mutex<Arc<Rules>>,
     health: Health,
     store: Store,
     cache: Arc<Cache>,
@@ -53,6 +62,8 @@ struct Daemon {
 
 /// Runs the daemon until `stop`, or until it meets something that only an operator can mend.
 pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
+    // First, since until then the signal would end the process.
+    let hangups = signal(SignalKind::hangup())?;
     let (store, saved) = Store::open(&config.state_dir, &config.name)?;
     let health = Health::default();
     http::serve(config.listen, health.clone()).await?;
@@ -80,6 +91,8 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
                 .map(|s| s.progress.history.clone())
                 .unwrap_or_default(),
         ),
+        rules: Mutex::new(config.rules.clone()),
+        followed: Mutex::new(config.rules.clone()),
         config,
         health,
         store,
@@ -99,6 +112,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
             return Ok(());
         };
         let mut saved = saved?;
+        background.spawn(daemon.clone().reload(hangups));
         while let Some(elected) = daemon
             .stop
             .run_until_cancelled(leadership::elect(&daemon, saved))
@@ -114,6 +128,14 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
 }
 
 impl Daemon {
+    fn rules(&self) -> Arc<Rules> {
+        self.rules.lock().clone()
+    }
+
+    async fn reload(self: Arc<Self>, hangups: Signal) {
+        reload::watch(&self, hangups).await;
+    }
+
     async fn watch_redis(self: Arc<Self>) {
         self.cache.watch(&self.health).await;
     }
@@ -124,10 +146,7 @@ impl Daemon {
     }
 
     async fn attempt(&self, letter: Arc<Letter>) -> Vec<Failure> {
-        let failures = self
-            .worker
-            .repeat(&letter.operations, self.config.rules.clone())
-            .await;
+        let failures = self.worker.repeat(&letter.operations, self.rules()).await;
         let failed: usize = failures.iter().map(|f| f.operation.keys().len()).sum();
         if letter.refused && failed != letter.key_count() {
             self.history.lock().note_repair();

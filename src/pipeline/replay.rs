@@ -101,7 +101,7 @@ impl Stretch {
                 return Err(Error::Gap("its history has changed".into()));
             }
             follower.reader.wait().await?;
-            let read = follower.read().await;
+            let read = follower.read(&term.sampler).await;
             self.send(term, follower.take(|| self.from.clone())).await;
             read?;
             tokio::task::yield_now().await;

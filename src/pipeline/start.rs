@@ -10,7 +10,7 @@ use super::Daemon;
 use super::state::{Checkpoint, Progress, Saved};
 use crate::backoff::Backoff;
 use crate::config::{Config, Invalid};
-use crate::rules::{self, Finding, Severity};
+use crate::rules::{self, Finding, Rules, Severity};
 use crate::source::{Catalog, Error, Position, Queries, Reader, Server};
 
 /// The source as it is now.
@@ -21,6 +21,26 @@ pub struct Survey {
     pub faults: Vec<String>,
     pub warning: Option<&'static str>,
     pub findings: Vec<Finding>,
+}
+
+impl Survey {
+    /// The faults of the rules whose fingerprints are not `accepted`. A rule that once fitted has
+    /// lost its column to a migration, and must not stop the others. A new one is a mistake.
+    pub fn mistakes(&self, rules: &Rules, accepted: &BTreeSet<String>) -> Vec<String> {
+        let is_new = |name| {
+            rules
+                .get(name)
+                .is_none_or(|rule| !accepted.contains(&rule.fingerprint))
+        };
+        let faults = self
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Fault);
+        faults
+            .filter(|fault| is_new(&fault.rule))
+            .map(ToString::to_string)
+            .collect()
+    }
 }
 
 /// Looks at the source's settings and tables, and tries its log. It changes nothing.
@@ -109,16 +129,11 @@ pub(super) async fn prepare(daemon: &Daemon, saved: Option<Saved>) -> Result<Sav
         health.warning("visibility", warning);
     }
 
-    // A rule that once fitted has lost its column to a migration, and must not stop the others.
-    // A new one that does not fit is a mistake.
-    let accepted = saved.as_ref().map(|saved| &saved.accepted);
-    let is_new = |name: &str| {
-        let known = config.rules.get(name).zip(accepted);
-        !known.is_some_and(|(rule, accepted)| accepted.contains(&rule.fingerprint))
-    };
-    let mistakes =
-        (survey.findings.iter()).filter(|f| f.severity == Severity::Fault && is_new(&f.rule));
-    let problems: Vec<_> = mistakes.map(ToString::to_string).collect();
+    let none = BTreeSet::new();
+    let problems = survey.mistakes(
+        &config.rules,
+        saved.as_ref().map_or(&none, |it| &it.accepted),
+    );
     if !problems.is_empty() {
         let path = config.path.clone();
         return Err(Invalid { path, problems }.into());
@@ -146,11 +161,7 @@ pub(super) async fn prepare(daemon: &Daemon, saved: Option<Saved>) -> Result<Sav
             accepted: BTreeSet::new(),
         }
     });
-    saved.accepted = config
-        .rules
-        .iter()
-        .map(|rule| rule.fingerprint.clone())
-        .collect();
+    saved.accepted = config.rules.fingerprints().clone();
     daemon.store.save(&saved).await?;
     Ok(saved)
 }

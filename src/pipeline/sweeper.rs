@@ -70,11 +70,7 @@ impl Sweeper {
             };
             let batch =
                 |operations: Vec<_>| origin.with(operations.into_iter().map(Arc::new).collect());
-            let reserved = term
-                .daemon
-                .config
-                .rules
-                .reserved(&term.ledger.hold().layouts);
+            let reserved = term.daemon.rules().reserved(&term.ledger.hold().layouts);
             match term
                 .daemon
                 .cache

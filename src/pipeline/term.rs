@@ -17,9 +17,10 @@ use super::leadership::Watchdog;
 use super::ledger::Ledger;
 use super::replay::Replays;
 use super::rollback::Markers;
+use super::sampler::Sampler;
 use super::state::{Progress, Saved};
 use super::sweeper::Sweeper;
-use super::{Daemon, follower};
+use super::{Daemon, auditor, follower};
 use crate::feed;
 use crate::observe::Role;
 use crate::source::{Position, Visibility};
@@ -37,6 +38,7 @@ pub(super) struct Term {
     pub executor: Executor,
     pub delays: Delays,
     pub sweeper: Sweeper,
+    pub sampler: Sampler,
     pub failures: Failures,
     /// Replays for second deletes that memory had no room for.
     pub overflow: Replays,
@@ -114,6 +116,7 @@ impl Term {
             executor: Executor::default(),
             delays: Delays::default(),
             sweeper: Sweeper::default(),
+            sampler: Sampler::default(),
             failures: Failures::default(),
             overflow: Replays::new("overflow"),
             repairs: Replays::new("redis"),
@@ -124,6 +127,9 @@ impl Term {
         term.spawn(|term| async move { term.failures.run(&term.daemon).await });
         term.spawn(|term| async move { term.overflow.run(&term).await });
         term.spawn(|term| async move { term.repairs.run(&term).await });
+        if let Some(every) = daemon.config.audit {
+            term.spawn(|term| async move { auditor::run(&term, every).await });
+        }
         term
     }
 
@@ -177,12 +183,14 @@ impl Term {
             let (progress, passed) = (self.progress(), self.ledger.settled().made());
             // First, since a marker that is behind the saved position costs the next start a replay.
             markers.check(self).await;
-            if progress == saved.progress {
+            let rules = self.daemon.rules();
+            if progress == saved.progress && *rules.fingerprints() == saved.accepted {
                 health.set_position_time(passed);
                 continue;
             }
             let next = Saved {
                 progress,
+                accepted: rules.fingerprints().clone(),
                 ..saved.clone()
             };
             match store.save(&next).await {

@@ -14,7 +14,7 @@ use crate::cache::{self, Cache, Claim, Guard};
 use crate::config::Config;
 use crate::observe::metrics;
 use crate::operation::{Action, Failure, Keys, Operation, Value};
-use crate::rules::{Query, Rule, Rules, Write};
+use crate::rules::{Rule, Rules, Work, Write};
 use crate::source::{self, Page, Queries};
 
 /// How many locks or queries of one batch are waited for at once.
@@ -258,9 +258,15 @@ impl Job<'_> {
         unit: &Operation,
         parameters: &[u8],
     ) -> Result<Vec<Failure>, String> {
-        let rule = self.rules.get(&unit.rule);
-        let found: Option<(_, &Query)> = rule.and_then(|rule| Some((rule, rule.work.query()?)));
-        let (rule, query) = found.ok_or("the rule no longer has a keys_query")?;
+        // After a reload, these parameters may be those of an earlier version of the rule.
+        let fitting = self
+            .rules
+            .versions(&unit.rule)
+            .find_map(|rule| match &rule.work {
+                Work::QueryKeys(query) => Some((rule, query, query.arguments(parameters).ok()?)),
+                _ => None,
+            });
+        let (rule, query, arguments) = fitting.ok_or("the rule no longer has this keys_query")?;
         let failures = Mutex::new(Vec::new());
         let delete = |page: Page| {
             let (deletes, failures) = (rule.deletes_of(&page), &failures);
@@ -279,7 +285,6 @@ impl Job<'_> {
                 }
             }
         };
-        let arguments = query.arguments(parameters)?;
         counted(
             rule,
             self.worker.queries.stream(&query.sql, &arguments, delete),

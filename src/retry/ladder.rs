@@ -69,6 +69,10 @@ impl Ladder {
         Ok(())
     }
 
+    pub async fn count_dead(&self) -> Result<u32> {
+        self.store.depth(Queue::Dead).await
+    }
+
     /// Whether there is a letter, waiting or dead, that only this machine's disk holds.
     pub async fn holds_local_letters(&self) -> Result<bool> {
         match self.former.as_ref().unwrap_or(&self.store) {

@@ -14,6 +14,7 @@ mod review;
 mod sink;
 mod target;
 mod template;
+mod trial;
 mod work;
 
 use std::collections::{BTreeSet, HashMap};
@@ -29,11 +30,14 @@ pub use query::Query;
 pub use review::{Finding, Severity, review, suggest};
 pub use target::Target;
 pub use template::{Encoding, Rendering, Template};
+pub use trial::{Entry, TextRow};
 pub use work::{Lock, Work, Write};
 
 use crate::observe::Listed;
 use crate::operation::{Action, Operation};
 use crate::source::{Catalog, Layout, TableName, TablePattern};
+
+const MOST_RETIRED: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rule {
@@ -52,11 +56,18 @@ pub struct Rule {
     pub double_delete: Option<Duration>,
     /// Every key of the rule's shape is the rule's, even where no literal text says so.
     pub exclusive: bool,
+    /// Fields of the application's cached value, each with the column that it should equal.
+    pub audit_fields: Vec<(String, String)>,
 }
 
 impl Rule {
     pub fn maps(&self, table: &TableName) -> bool {
         self.tables.iter().any(|pattern| pattern.matches(table))
+    }
+
+    /// Whether the rule says anything of what its keys hold.
+    pub fn is_audited(&self) -> bool {
+        self.work.write().is_some() || !self.audit_fields.is_empty()
     }
 
     pub fn operation(&self, action: Action) -> Operation {
@@ -84,10 +95,13 @@ impl Rule {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Rules {
     list: Vec<Arc<Rule>>,
     by_name: HashMap<Arc<str>, Arc<Rule>>,
+    fingerprints: BTreeSet<String>,
+    /// Rules that reloads have replaced or removed, newest first. Their work may be unfinished.
+    retired: Vec<Arc<Rule>>,
 }
 
 impl Rules {
@@ -95,7 +109,33 @@ impl Rules {
         let list: Vec<_> = list.into_iter().map(Arc::new).collect();
         let by_name = list.iter().map(|rule| (rule.name.clone(), rule.clone()));
         let by_name = by_name.collect();
-        Self { list, by_name }
+        let fingerprints = list.iter().map(|rule| rule.fingerprint.clone()).collect();
+        Self {
+            list,
+            by_name,
+            fingerprints,
+            retired: Vec::new(),
+        }
+    }
+
+    /// These rules, as they take the place of `old`.
+    pub fn succeeding(&self, old: &Self) -> Self {
+        let earlier = old.iter().chain(&old.retired);
+        let retired = earlier.filter(|rule| !self.fingerprints.contains(&rule.fingerprint));
+        Self {
+            retired: retired.take(MOST_RETIRED).cloned().collect(),
+            ..self.clone()
+        }
+    }
+
+    pub fn fingerprints(&self) -> &BTreeSet<String> {
+        &self.fingerprints
+    }
+
+    /// The rule of this name, and then those that had it before.
+    pub fn versions<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Arc<Rule>> {
+        let retired = self.retired.iter().filter(move |rule| *rule.name == *name);
+        self.get(name).into_iter().chain(retired)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Rule>> {
@@ -116,7 +156,9 @@ impl Rules {
         let mut reserved = BTreeSet::new();
         for (table, layout) in catalog.iter() {
             for (rule, lock) in self
-                .mapping(table)
+                .iter()
+                .chain(&self.retired)
+                .filter(|rule| rule.maps(table))
                 .filter_map(|rule| Some((rule, rule.lock.as_ref()?)))
             {
                 let name = lock.name.regex(rule.layout_of_keys(layout));

@@ -108,6 +108,9 @@ fn faults(rule: &Rule, table: &TableName, layout: &Layout) -> Vec<String> {
         .iter()
         .flatten()
         .for_each(|name| note(&"watch_columns", columns(name).err()));
+    for (_, column) in &rule.audit_fields {
+        note(&"audit_fields", columns(column).err());
+    }
     let setting = if rule.work.query().is_some() {
         "query"
     } else {

@@ -30,6 +30,15 @@ pub struct Lock {
 }
 
 impl Work {
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Delete => "delete",
+            Self::QueryKeys(_) => "delete, by keys_query",
+            Self::Rewrite(_) => "rewrite",
+            Self::Refresh(..) => "refresh",
+        }
+    }
+
     pub fn query(&self) -> Option<&Query> {
         match self {
             Self::QueryKeys(query) | Self::Refresh(query, _) => Some(query),

@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
+pub use barrier::on_replica;
 pub use binlog::{Cause, Change, Reader, decode};
 pub use error::{Error, Malformed};
 pub use input::little;

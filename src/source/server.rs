@@ -15,7 +15,7 @@ use crate::endpoint::Endpoint;
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN (\
     'version', 'server_uuid', 'server_id', 'hostname', 'port', 'log_bin', 'binlog_format', \
     'gtid_mode', 'log_slave_updates', 'log_replica_updates', 'lower_case_table_names', \
-    'performance_schema', 'binlog_expire_logs_seconds', 'expire_logs_days')";
+    'performance_schema', 'binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_row_image')";
 
 pub struct Server {
     pub session: Session,

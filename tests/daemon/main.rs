@@ -1,5 +1,8 @@
 //! The `cachetail` binary against real servers.
 
+mod audit;
+mod check;
+mod commands;
 mod connections;
 mod deletes;
 mod deploy;
@@ -14,6 +17,7 @@ mod position;
 mod recipes;
 mod redis_failures;
 mod refresh;
+mod reload;
 mod retries;
 mod rewrite;
 mod schema;

@@ -37,6 +37,12 @@ pub struct Rendering {
 }
 
 impl Template {
+    /// Whether its filters can take a column of this name and type.
+    pub fn accepts(&self, column: &Column) -> bool {
+        let mut own = self.placeholders().filter(|it| column.is_named(&it.column));
+        own.all(|placeholder| placeholder.bind(0, column).is_ok())
+    }
+
     pub fn bind(&self, columns: &Columns) -> Result<Bound, String> {
         let mut bound = Bound {
             pieces: Vec::new(),

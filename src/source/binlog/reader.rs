@@ -39,6 +39,8 @@ pub struct Reader {
     /// The id of the XA transaction that is about to be prepared.
     xid: String,
     committed: Option<u64>,
+    /// `read` is to stop at the end of the transaction.
+    pausing: bool,
 }
 
 impl Reader {
@@ -63,6 +65,7 @@ impl Reader {
             in_payload: false,
             xid: String::new(),
             committed: None,
+            pausing: false,
         }
     }
 
@@ -105,6 +108,21 @@ impl Reader {
         Ok(())
     }
 
+    /// Follows other tables from here on, over the same stream, and says whether it does. Inside
+    /// a transaction it cannot: then reading stops at that one's end, for another call.
+    pub async fn follow(
+        &mut self,
+        patterns: impl FnOnce() -> Vec<TablePattern>,
+    ) -> Result<bool, Error> {
+        self.pausing = !self.cursor.is_between_transactions();
+        if !self.pausing {
+            self.tables
+                .follow(patterns(), self.cursor.position())
+                .await?;
+        }
+        Ok(!self.pausing)
+    }
+
     /// Gives up on what lies between here and the end of the log, and begins a new era there.
     pub async fn skip_to_end(&mut self) -> Result<(), Error> {
         let mut server = Server::connect(&self.settings.endpoint).await?;
@@ -142,7 +160,7 @@ impl Reader {
             let mut enough = false;
             let mut emit = |change: Change, catalog: &Catalog| enough |= emit(change, catalog);
             self.handle(&raw, &mut emit).await?;
-            if enough {
+            if enough || self.pausing && self.cursor.is_between_transactions() {
                 break;
             }
         }

@@ -87,6 +87,20 @@ impl Tables {
         Ok(())
     }
 
+    /// Follows other tables from now on. Call this between transactions.
+    pub async fn follow(
+        &mut self,
+        patterns: Vec<TablePattern>,
+        at: &Position,
+    ) -> Result<(), Error> {
+        if patterns == self.patterns {
+            return Ok(());
+        }
+        let mut server = self.connect(at).await?;
+        self.patterns = patterns;
+        self.complete(&mut server, at.era).await
+    }
+
     /// Reads every layout again, for a log that cannot say what happened to them.
     pub async fn read_all(&mut self, server: &mut Server, era: u32) -> Result<(), Error> {
         let names = self.catalog.iter().map(|(name, _)| name.clone()).collect();

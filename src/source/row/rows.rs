@@ -77,6 +77,14 @@ impl Rows<'_> {
         self.position.covers(&self.table.layout.read_at)
     }
 
+    /// The same rows, for a look that leaves them to be visited.
+    pub fn again(&mut self) -> Rows<'_> {
+        Rows {
+            scratch: self.scratch,
+            ..*self
+        }
+    }
+
     /// Visits each row, and returns how many there were.
     pub fn for_each(self, mut visit: impl FnMut(RowChange)) -> Result<u64, Malformed> {
         let (table, data) = (self.table, self.data);

@@ -5,6 +5,7 @@ mod catalog;
 mod column;
 mod ddl;
 mod filter;
+mod index;
 mod layout;
 mod name;
 mod statement;

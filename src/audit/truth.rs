@@ -1,0 +1,101 @@
+//! Asks the database what a key should hold.
+
+use std::future::ready;
+
+use anyhow::{Error, Result};
+
+use super::Expected;
+use crate::operation::Value;
+use crate::rules::{Query, Rule, TextRow, Work};
+use crate::source::{self, Layout, Page, Parameter, Queries, TableName, quote};
+
+pub struct Truth<'a>(pub &'a Queries);
+
+impl Truth<'_> {
+    /// Up to `most` rows of a table that have the values of `like`.
+    pub async fn rows(
+        &self,
+        table: &TableName,
+        layout: &Layout,
+        like: &TextRow,
+        most: usize,
+    ) -> Result<Vec<TextRow>> {
+        let names = Vec::from_iter(layout.columns.iter().map(|column| quote(&column.name)));
+        let mut sql = format!(
+            "SELECT {} FROM {} WHERE TRUE",
+            names.join(", "),
+            table.quoted()
+        );
+        let mut parameters = Vec::new();
+        for (column, cell) in like.columns.iter().zip(&like.cells) {
+            sql += &format!(" AND {} <=> ?", quote(&column.name));
+            parameters.push(Parameter::new(cell.as_deref(), &column.kind()));
+        }
+        let page = self
+            .0
+            .fetch(&format!("{sql} LIMIT {most}"), &parameters)
+            .await?;
+        let row = |cells| TextRow {
+            owner: table.to_string(),
+            columns: layout.columns.clone(),
+            cells,
+        };
+        Ok(page.rows.into_iter().map(row).collect())
+    }
+
+    /// What the keys of a row that meets the rule's `where` should hold, if the rule says.
+    pub async fn expected(&self, rule: &Rule, row: &TextRow) -> Result<Option<Expected>> {
+        let value = match &rule.work {
+            Work::Rewrite(_) => rule.value(row),
+            Work::Refresh(query, write) => write.value_of(
+                &self
+                    .0
+                    .fetch(&query.sql, &arguments(rule, query, row)?)
+                    .await?,
+            ),
+            _ if rule.audit_fields.is_empty() => return Ok(None),
+            _ => return Ok(Some(Expected::fields(rule, row).map_err(Error::msg)?)),
+        };
+        Ok(Some(Expected::Value(value.map_err(Error::msg)?)))
+    }
+
+    /// The first rows of what the rule's `keys_query` returns for a row.
+    pub async fn key_rows(
+        &self,
+        rule: &Rule,
+        query: &Query,
+        row: &TextRow,
+        most: usize,
+    ) -> Result<Vec<TextRow>> {
+        let mut rows = Vec::new();
+        let keep = |Page {
+                        columns,
+                        rows: page,
+                        ..
+                    }| {
+            let row = |cells| TextRow {
+                owner: "the query's result".into(),
+                columns: columns.clone(),
+                cells,
+            };
+            rows.extend(page.into_iter().take(most - rows.len()).map(row));
+            let enough = || source::Error::Away("enough rows".into());
+            ready((rows.len() < most).then_some(()).ok_or_else(enough))
+        };
+        match self
+            .0
+            .stream(&query.sql, &arguments(rule, query, row)?, keep)
+            .await
+        {
+            Err(error) if rows.len() < most => Err(error.into()),
+            _ => Ok(rows),
+        }
+    }
+}
+
+fn arguments(rule: &Rule, query: &Query, row: &TextRow) -> Result<Vec<Parameter>> {
+    match Value::read(&rule.value(row).map_err(Error::msg)?) {
+        Value::Query(parameters) => query.arguments(parameters).map_err(Error::msg),
+        _ => Ok(Vec::new()),
+    }
+}

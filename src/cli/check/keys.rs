@@ -1,0 +1,152 @@
+//! Holds each rule against what Redis has, since a mistyped key fails in no other way.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Findings, Level, values};
+use crate::audit::Truth;
+use crate::cache::{Cache, Cached, Error, Found};
+use crate::config::Config;
+use crate::operation::{Operation, Printed};
+use crate::rules::{Rule, Target};
+use crate::source::{Catalog, Queries};
+
+/// How many keys of each shape are looked at.
+const SAMPLE: usize = 20;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn check(
+    config: &Config,
+    cache: &Cache,
+    catalog: &Catalog,
+    findings: &mut Findings,
+) -> Result<(), Error> {
+    let (queries, mut written) = (Queries::new(config.mysql.clone()), HashMap::new());
+    for rule in config.rules.iter() {
+        match values::try_out(&Truth(&queries), rule, catalog).await {
+            Ok(value) => written.extend(value.map(|value| (&rule.name, value))),
+            Err(why) => findings.of_rule(
+                Level::Warning,
+                rule,
+                format!("it fails on a row of its table: {why:#}"),
+            ),
+        }
+    }
+    // Each target goes as a rule of its own, so that a right key cannot cover for a wrong one.
+    let targets =
+        (config.rules.iter()).flat_map(|rule| rule.targets.iter().map(move |t| (rule, t)));
+    let alone = targets.enumerate().map(|(index, (rule, target))| {
+        let alone = Rule {
+            name: index.to_string().into(),
+            targets: vec![target.clone()],
+            ..Rule::clone(rule)
+        };
+        (rule, target, alone.sweeps(catalog))
+    });
+    let searches: Vec<_> = alone.filter(|(.., sweeps)| !sweeps.is_empty()).collect();
+    let sweeps = searches.iter().flat_map(|(.., sweeps)| sweeps.clone());
+    let (samples, complete) =
+        sample(cache, sweeps.collect(), config.rules.reserved(catalog)).await?;
+    for (rule, target, sweeps) in searches {
+        let Some(keys) = samples
+            .get(&*sweeps[0].rule)
+            .filter(|keys| !keys.is_empty())
+        else {
+            findings.of_rule(Level::Warning, rule, none_found(rule, target, complete));
+            continue;
+        };
+        let mut cached = Vec::new();
+        for key in keys {
+            cached.extend(
+                cache
+                    .peek(rule.redis_db, key, None)
+                    .await?
+                    .map(|it| (key, it)),
+            );
+        }
+        let example = Printed(&keys[0]);
+        findings.of_rule(
+            Level::Note,
+            rule,
+            format!("{target} matches keys such as {example}"),
+        );
+        lifetimes(rule, target, &cached, findings);
+        if let (Some(value), Target::Key(_)) = (written.get(&rule.name), target) {
+            values::compare(rule, value, &cached, findings);
+        }
+    }
+    Ok(())
+}
+
+fn none_found(rule: &Rule, target: &Target, complete: bool) -> String {
+    let extent = match complete {
+        true => String::new(),
+        false => format!(" that {PATIENCE:?} of scanning could find"),
+    };
+    format!(
+        "{target} matches nothing in database {}{extent}; unless the cache is cold, compare it \
+         with a real key, and check redis_db and key_encoding",
+        rule.redis_db
+    )
+}
+
+fn lifetimes(rule: &Rule, target: &Target, cached: &[(&Vec<u8>, Cached)], findings: &mut Findings) {
+    let lasting: Vec<_> = cached.iter().filter(|(_, it)| it.ttl.is_none()).collect();
+    let meant = rule
+        .work
+        .write()
+        .is_some_and(|write| write.storage.ttl.is_none());
+    if let Some((key, _)) = lasting.first().filter(|_| !meant) {
+        let message = format!(
+            "{} of {} sampled keys of {target} have no TTL, such as {}; make sure that they \
+             are a cache that refills, and not the only copy",
+            lasting.len(),
+            cached.len(),
+            Printed(key)
+        );
+        findings.of_rule(Level::Warning, rule, message);
+    }
+}
+
+type Samples = HashMap<String, Vec<Vec<u8>>>;
+
+/// Some keys for each sweep's rule, and whether the search came to its end.
+async fn sample(
+    cache: &Cache,
+    sweeps: Vec<Operation>,
+    reserved: BTreeSet<String>,
+) -> Result<(Samples, bool), Error> {
+    let empty = sweeps
+        .iter()
+        .map(|sweep| (sweep.rule.to_string(), Vec::new()));
+    let (samples, enough) = (
+        RefCell::new(Samples::from_iter(empty)),
+        CancellationToken::new(),
+    );
+    let keep = async |Found { deletes, .. }| {
+        let mut samples = samples.borrow_mut();
+        for delete in deletes {
+            let keys = samples.entry(delete.rule.to_string()).or_default();
+            keys.extend(
+                delete
+                    .keys()
+                    .iter()
+                    .take(SAMPLE - keys.len())
+                    .map(Vec::from),
+            );
+            keys.dedup();
+        }
+        if samples.values().all(|keys| keys.len() == SAMPLE) {
+            enough.cancel();
+        }
+    };
+    let scan = enough.run_until_cancelled(cache.scan(sweeps, reserved, keep));
+    let complete = match tokio::time::timeout(PATIENCE, scan).await {
+        Ok(result) => result.transpose().map(|_| true)?,
+        Err(_) => false,
+    };
+    Ok((samples.take(), complete))
+}

@@ -1,0 +1,153 @@
+//! The source's settings, grants and tables, and its replicas.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Findings, Level};
+use crate::config::Config;
+use crate::endpoint::Endpoint;
+use crate::pipeline::survey;
+use crate::rules::Severity;
+use crate::source::{Catalog, Error, Position, Server, Session, on_replica, quote};
+
+/// How many rows of a table are searched for separators.
+const SAMPLE: u32 = 100_000;
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const REPLICA_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Returns the mapped tables, or none if they cannot be read.
+pub async fn check(config: &Config, findings: &mut Findings) -> Arc<Catalog> {
+    let subject = format!("mysql {}", config.mysql.endpoint);
+    let survey = match survey(config).await {
+        Ok(survey) => survey,
+        Err(error) => {
+            findings.add(Level::Error, subject, with_remedy(error, "mysql.url"));
+            return Arc::default();
+        }
+    };
+    for fault in &survey.faults {
+        findings.add(Level::Error, &subject, fault);
+    }
+    for finding in &survey.findings {
+        let level = match finding.severity {
+            Severity::Fault => Level::Error,
+            Severity::Warning => Level::Warning,
+        };
+        findings.add(level, format!("rule {:?}", finding.rule), &finding.message);
+    }
+    let closer_look = async {
+        let mut server = Server::connect(&config.mysql.endpoint).await?;
+        let warnings = [
+            survey.warning.map(String::from),
+            retention(&server),
+            row_image(&server),
+        ];
+        for warning in warnings.into_iter().flatten() {
+            findings.add(Level::Warning, &subject, warning);
+        }
+        separators(config, &survey.catalog, &mut server.session, findings).await
+    };
+    if let Err(error) = closer_look.await {
+        findings.add(Level::Error, subject, error);
+    }
+    for replica in &config.mysql.replicas {
+        let subject = format!("replica {replica}");
+        match catches_up(replica, &survey.end).await {
+            Ok(true) => {}
+            Ok(false) => findings.add(
+                Level::Warning,
+                subject,
+                format!(
+                    "it has not caught up within {REPLICA_PATIENCE:?}, and second deletes wait \
+                     for it; make sure that it replicates from mysql.url"
+                ),
+            ),
+            Err(error) => findings.add(Level::Error, subject, with_remedy(error, "mysql.replicas")),
+        }
+    }
+    survey.catalog
+}
+
+fn with_remedy(error: Error, setting: &str) -> String {
+    match error {
+        Error::Away(why) => format!("{why}; check {setting}, and that the server is up"),
+        other => other.to_string(),
+    }
+}
+
+fn retention(server: &Server) -> Option<String> {
+    let number = |name| {
+        server
+            .variable(name)
+            .parse::<f64>()
+            .ok()
+            .filter(|&n| n > 0.0)
+    };
+    let days = number("expire_logs_days").map(|days| days * DAY.as_secs_f64());
+    let kept = Duration::from_secs(number("binlog_expire_logs_seconds").or(days)? as u64);
+    (kept < DAY).then(|| {
+        format!(
+            "the binlog is kept for only {}, so a longer stop of the daemon costs a sweep of \
+             every rule; set binlog_expire_logs_seconds to 86400 or more",
+            humantime::format_duration(kept)
+        )
+    })
+}
+
+fn row_image(server: &Server) -> Option<String> {
+    let image = server.variable("binlog_row_image");
+    (!image.starts_with("FULL")).then(|| {
+        format!(
+            "binlog_row_image is {image}, so a key made of more than the primary key costs a \
+             sweep and a rewrite becomes a delete; set binlog_row_image=FULL"
+        )
+    })
+}
+
+async fn catches_up(replica: &Endpoint, end: &Position) -> Result<bool, Error> {
+    let (mut server, began) = (Server::connect(replica).await?, Instant::now());
+    while began.elapsed() < REPLICA_PATIENCE {
+        if on_replica(&mut server, end).await?.covers(end) {
+            return Ok(true);
+        }
+        sleep(REPLICA_PATIENCE / 20).await;
+    }
+    Ok(false)
+}
+
+/// Looks for values that would hide their keys from a sweep.
+async fn separators(
+    config: &Config,
+    catalog: &Catalog,
+    session: &mut Session,
+    findings: &mut Findings,
+) -> Result<(), Error> {
+    for rule in config.rules.iter() {
+        let Some((table, layout)) = catalog.iter().find(|(name, _)| rule.maps(name)) else {
+            continue;
+        };
+        let templates = rule.targets.iter().flat_map(|target| target.templates());
+        for (column, separators) in templates.flat_map(|template| template.separated(layout)) {
+            let holds = separators
+                .iter()
+                .map(|byte| format!("INSTR(v, x'{byte:02x}')"));
+            let sql = format!(
+                "SELECT 1 FROM (SELECT CAST(CONVERT({} USING utf8mb4) AS BINARY) AS v \
+                 FROM {} LIMIT {SAMPLE}) AS sample WHERE {} LIMIT 1",
+                quote(column),
+                table.quoted(),
+                holds.collect::<Vec<_>>().join(" OR ")
+            );
+            if !session.query(&sql).await?.is_empty() {
+                let message = format!(
+                    "values of {column:?} hold the key's separator, so a sweep would miss their \
+                     keys; write the placeholder as {{{column}|any}}"
+                );
+                findings.of_rule(Level::Warning, rule, message);
+            }
+        }
+    }
+    Ok(())
+}

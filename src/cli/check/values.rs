@@ -1,0 +1,48 @@
+//! Tries each rule's query and value on a real row, and holds the value against a cached one.
+
+use anyhow::Result;
+
+use super::{Findings, Level};
+use crate::audit::{Expected, Truth, mismatch};
+use crate::cache::Cached;
+use crate::operation::{Printed, Value};
+use crate::rules::{Rule, TextRow, Work};
+use crate::source::Catalog;
+
+/// The value that the rule gives some row of its table, if it writes one.
+pub async fn try_out(truth: &Truth<'_>, rule: &Rule, catalog: &Catalog) -> Result<Option<Vec<u8>>> {
+    let table = catalog
+        .iter()
+        .find(|(name, layout)| rule.maps(name) && layout.exists());
+    let Some((table, layout)) = table.filter(|_| rule.work != Work::Delete) else {
+        return Ok(None);
+    };
+    let Some(row) = truth
+        .rows(table, layout, &TextRow::default(), 1)
+        .await?
+        .pop()
+    else {
+        return Ok(None);
+    };
+    if let Work::QueryKeys(query) = &rule.work {
+        truth.key_rows(rule, query, &row, 1).await?;
+    }
+    Ok(match truth.expected(rule, &row).await? {
+        Some(Expected::Value(value)) => Some(value),
+        _ => None,
+    })
+}
+
+pub fn compare(rule: &Rule, ours: &[u8], cached: &[(&Vec<u8>, Cached)], findings: &mut Findings) {
+    let unlike = cached
+        .iter()
+        .find_map(|(key, cached)| Some((key, mismatch(rule, Value::read(ours), &cached.content)?)));
+    if let Some((key, how)) = unlike {
+        let message = format!(
+            "{} {how}; make sure that the application can read what `cachetail explain` shows, \
+             or adjust format, fields, rename, camel_case, constants and dates",
+            Printed(key)
+        );
+        findings.of_rule(Level::Warning, rule, message);
+    }
+}

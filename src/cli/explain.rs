@@ -1,0 +1,215 @@
+//! `cachetail explain TABLE COLUMN=VALUE...`: what each rule makes of a row.
+
+use std::io::{Write, stdout};
+
+use anyhow::{Context, Error, Result, bail};
+
+use super::print::{describe, shown};
+use super::{Usage, connect_redis};
+use crate::audit::{Expected, Truth, Verdict};
+use crate::cache::Cache;
+use crate::config::Config;
+use crate::operation::Value;
+use crate::rules::{Entry, Rule, Target, TextRow, Work, suggest};
+use crate::source::{Catalog, Kind, Layout, Position, Queries, Server, TableName, TablePattern};
+
+/// How many rows are shown, of a table and of a `keys_query`.
+const MOST_ROWS: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The table, as database.table
+    table: TablePattern,
+    /// What finds the row, such as id=7. Write binary values as 0x1F
+    #[arg(required = true, value_name = "COLUMN=VALUE", value_parser = assignment)]
+    values: Vec<(String, String)>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (column, value) = text.split_once('=').ok_or("write it as column=value")?;
+    Ok((column.trim().into(), value.into()))
+}
+
+pub async fn run(config: &Config, options: Options) -> Result<()> {
+    let catalog = find(config, &options.table).await?;
+    let (queries, cache) = (
+        Queries::new(config.mysql.clone()),
+        connect_redis(config).await?,
+    );
+    let explainer = Explainer {
+        truth: Truth(&queries),
+        cache: &cache,
+    };
+    let tables = Vec::from_iter(
+        catalog
+            .iter()
+            .filter(|(name, _)| options.table.matches(name)),
+    );
+    let mut rows = Vec::new();
+    for &(table, layout) in &tables {
+        let like = given(table, layout, &options.values)?;
+        let found = explainer
+            .truth
+            .rows(table, layout, &like, MOST_ROWS)
+            .await?;
+        rows.extend(found.into_iter().map(|row| (table, row)));
+    }
+    let exists = !rows.is_empty();
+    if let (false, Some(&(table, layout))) = (exists, tables.first()) {
+        writeln!(stdout(), "No row has these values, so only they are used.")?;
+        rows.push((table, given(table, layout, &options.values)?));
+    }
+    for (table, row) in rows.iter().take(MOST_ROWS) {
+        let rules = Vec::from_iter(config.rules.iter().filter(|rule| rule.maps(table)));
+        if rules.is_empty() {
+            bail!("no rule of {} maps {table}", config.path.display());
+        }
+        let cells = row.columns.iter().zip(&row.cells).map(|(column, cell)| {
+            format!(
+                " {}={}",
+                column.name,
+                cell.as_deref()
+                    .map_or("NULL".into(), |text| shown(text, 40))
+            )
+        });
+        writeln!(stdout(), "{table}{}", String::from_iter(cells))?;
+        for rule in rules {
+            writeln!(stdout(), "  rule {:?}: {}", rule.name, rule.work.label())?;
+            let mut lines = Vec::new();
+            if let Err(error) = explainer.rule(rule, row, exists, &mut lines).await {
+                lines.push(format!("cannot tell: {error:#}"));
+            }
+            lines
+                .iter()
+                .try_for_each(|line| writeln!(stdout(), "    {line}"))?;
+        }
+    }
+    Ok(())
+}
+
+async fn find(config: &Config, pattern: &TablePattern) -> Result<Catalog> {
+    let about = || format!("mysql {}", config.mysql.endpoint);
+    let mut server = Server::connect(&config.mysql.endpoint)
+        .await
+        .with_context(about)?;
+    let all = Catalog::list(&mut server).await.with_context(about)?;
+    let matching = Vec::from_iter(all.iter().filter(|name| pattern.matches(name)).cloned());
+    if matching.is_empty() {
+        let names = Vec::from_iter(all.iter().map(ToString::to_string));
+        let hint = suggest(&pattern.to_string(), names.iter().map(String::as_str));
+        bail!(Usage(format!("there is no table {pattern}{hint}")));
+    }
+    let mut catalog = Catalog::default();
+    catalog
+        .read(&mut server, matching, Position::new_era())
+        .await
+        .with_context(about)?;
+    Ok(catalog)
+}
+
+/// The values of the command line, as a part of a row.
+fn given(
+    table: &TableName,
+    layout: &Layout,
+    values: &[(String, String)],
+) -> Result<TextRow, Usage> {
+    let whole = TextRow {
+        owner: table.to_string(),
+        columns: layout.columns.clone(),
+        cells: Vec::new(),
+    };
+    let mut row = TextRow {
+        owner: "the command line".into(),
+        ..TextRow::default()
+    };
+    for (name, value) in values {
+        let (column, _) = whole.get(name).map_err(Usage)?;
+        let digits = value
+            .strip_prefix("0x")
+            .filter(|_| matches!(column.kind(), Kind::Bytes { .. }));
+        let bytes = digits.and_then(|digits| hex::decode(digits).ok());
+        row.columns.push(column.clone());
+        row.cells.push(Some(bytes.unwrap_or(value.clone().into())));
+    }
+    Ok(row)
+}
+
+struct Explainer<'a> {
+    truth: Truth<'a>,
+    cache: &'a Cache,
+}
+
+impl Explainer<'_> {
+    async fn rule(
+        &self,
+        rule: &Rule,
+        row: &TextRow,
+        exists: bool,
+        lines: &mut Vec<String>,
+    ) -> Result<()> {
+        let admitted = !exists || rule.admits(row).map_err(Error::msg)?;
+        if !admitted {
+            lines.push("the row does not meet its where, and counts as deleted".into());
+        }
+        let (key_rows, expected) = match &rule.work {
+            Work::QueryKeys(query) => (
+                self.truth.key_rows(rule, query, row, MOST_ROWS).await?,
+                None,
+            ),
+            _ if exists && admitted => (vec![row.clone()], self.truth.expected(rule, row).await?),
+            _ => (vec![row.clone()], None),
+        };
+        for (row, target) in key_rows
+            .iter()
+            .flat_map(|row| rule.targets.iter().map(move |t| (row, t)))
+        {
+            lines.push(match (target, target.entry(row)) {
+                (_, Err(why)) => format!("{target}: {why}"),
+                (_, Ok(None)) => format!("{target}: none, since a value in it is NULL"),
+                (Target::Pattern(_), Ok(Some(regex))) => {
+                    format!("every key that matches /{regex}/")
+                }
+                (_, Ok(Some(entry))) => format!(
+                    "{entry}: {}",
+                    self.state(rule, &entry, expected.as_ref()).await?
+                ),
+            });
+        }
+        match key_rows.len() {
+            0 => lines.push("its keys_query returns no row".into()),
+            MOST_ROWS => lines.push(format!(
+                "(only the first {MOST_ROWS} rows of its keys_query)"
+            )),
+            _ => {}
+        }
+        if let Some(Expected::Value(value)) = &expected {
+            lines.push(format!("value: {}", describe(Value::read(value), 2000)));
+        }
+        Ok(())
+    }
+
+    async fn state(
+        &self,
+        rule: &Rule,
+        entry: &Entry,
+        expected: Option<&Expected>,
+    ) -> Result<String> {
+        let cached = self
+            .cache
+            .peek(rule.redis_db, &entry.key, entry.field.as_deref())
+            .await?;
+        let Some(cached) = cached else {
+            return Ok("not cached".into());
+        };
+        let ttl = cached
+            .ttl
+            .map_or("no TTL".into(), |ttl| format!("TTL {} s", ttl.as_secs()));
+        let verdict = match expected.map(|expected| expected.judge(rule, &cached.content)) {
+            None => "",
+            Some(Verdict::Fresh) => ", agrees with the database",
+            Some(Verdict::Stale) => ", DIFFERS from the database",
+            Some(Verdict::Incomparable) => ", in a form that cannot be compared",
+        };
+        Ok(format!("cached, {ttl}{verdict}"))
+    }
+}

@@ -1,0 +1,124 @@
+//! `cachetail init`: a starter file, with a rule for each table of a live server.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Usage;
+use crate::config;
+use crate::source::{Catalog, Server, TableName, TablePattern};
+
+const URL_VARIABLE: &str = "CACHETAIL_MYSQL__URL";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The tables, such as shop.product or 'shop.*' [default: all but MySQL's own]
+    tables: Vec<TablePattern>,
+    /// The source, as mysql://user:password@host:port [default: $CACHETAIL_MYSQL__URL]
+    #[arg(long, value_name = "URL")]
+    mysql: Option<String>,
+    /// The cache
+    #[arg(long, value_name = "URL", default_value = "redis://127.0.0.1:6379/0")]
+    redis: String,
+}
+
+pub async fn run(path: &Path, options: Options) -> Result<()> {
+    if config::is_yaml(path) {
+        return Err(
+            Usage("init writes TOML; give --config a name that ends in .toml".into()).into(),
+        );
+    }
+    let url = options.mysql.clone().or(std::env::var(URL_VARIABLE).ok());
+    let url = url.ok_or(Usage(format!(
+        "name the source with --mysql URL, or in {URL_VARIABLE}"
+    )))?;
+    let endpoint = config::mysql_endpoint(url).map_err(Usage)?;
+    let read = async {
+        let mut server = Server::connect(&endpoint).await?;
+        let mut tables = Catalog::list(&mut server).await?;
+        tables.retain(|table| match &options.tables[..] {
+            [] => table.database != "mysql",
+            patterns => patterns.iter().any(|pattern| pattern.matches(table)),
+        });
+        tables.sort();
+        let mut rules = Vec::new();
+        for table in tables {
+            rules.push(rule(&table, &table.unique_keys(&mut server.session).await?));
+        }
+        anyhow::Ok(rules)
+    };
+    let rules = read.await.with_context(|| format!("mysql {endpoint}"))?;
+    ensure!(
+        !rules.is_empty(),
+        "mysql {endpoint} shows no such table; check the names, and the user's SELECT grant"
+    );
+
+    let source = match &options.mysql {
+        Some(url) => format!("url = {}", quoted(url)),
+        None => format!("# The url comes from {URL_VARIABLE}."),
+    };
+    let head = format!(
+        include_str!("init.toml"),
+        source = source,
+        redis = quoted(&options.redis)
+    );
+    // Only its owner may read it, since a URL may hold a password.
+    let file = OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path);
+    file.and_then(|mut file| file.write_all((head + &rules.concat()).as_bytes()))
+        .with_context(|| {
+            format!(
+                "cannot create {}; name a new file with --config",
+                path.display()
+            )
+        })?;
+    eprintln!(
+        "wrote {0}; make its keys your application's, then run `cachetail check -c {0}`",
+        path.display()
+    );
+    Ok(())
+}
+
+fn rule(table: &TableName, unique_keys: &[Vec<String>]) -> String {
+    let plain = |name: &String| {
+        name.chars()
+            .all(|c| c.is_alphanumeric() || "_-$".contains(c))
+    };
+    let usable = unique_keys
+        .iter()
+        .filter(|columns| columns.iter().all(plain));
+    let mut usable = usable.filter(|_| plain(&table.database) && plain(&table.table));
+    let Some(first) = usable.next() else {
+        return format!(
+            "\n# {table} is left out: it has no unique key, or a name that needs care.\n"
+        );
+    };
+    let key = |columns: &[String], part: fn(&String) -> String| {
+        let parts: String = columns.iter().map(part).collect();
+        quoted(&format!("{}{parts}", table.table))
+    };
+    let others = usable.map(|columns| {
+        let key = key(columns, |name| format!(":{name}:{{{name}}}"));
+        format!(
+            "# If rows are also cached by {}, add {key}.\n",
+            columns.join(" and ")
+        )
+    });
+    format!(
+        "\n[[rules]]\ntable = {}\nkeys = [{}]\n{}",
+        quoted(&table.to_string()),
+        key(first, |name| format!(":{{{name}}}")),
+        String::from_iter(others)
+    )
+}
+
+/// A JSON string is a TOML string too.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

@@ -1,0 +1,144 @@
+//! `cachetail tail`: live changes, and what the rules make of them. It reads the log as a replica
+//! of its own, and never talks to Redis.
+
+use std::io::{Write, stdout};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::find_rule;
+use super::print::{describe, shown};
+use crate::config::Config;
+use crate::operation::{Action, Operation, Printed, Value};
+use crate::pipeline::survey;
+use crate::rules::{Mapper, Rule, Rules};
+use crate::source::{Change, Reader, RowsKind};
+
+/// How much of a value is shown.
+const WIDTH: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only this rule; may be given several times
+    #[arg(long = "rule", value_name = "RULE")]
+    rules: Vec<String>,
+    /// Stop after this many changes
+    #[arg(short = 'n', long)]
+    count: Option<usize>,
+}
+
+pub async fn run(mut config: Config, options: Options) -> Result<()> {
+    if !options.rules.is_empty() {
+        let chosen = options
+            .rules
+            .iter()
+            .map(|name| Ok(Rule::clone(find_rule(&config, name)?)));
+        config.rules = Arc::new(Rules::new(chosen.collect::<Result<_>>()?));
+    }
+    let about = || format!("mysql {}", config.mysql.endpoint);
+    let survey = survey(&config).await.with_context(about)?;
+    ensure!(
+        survey.faults.is_empty(),
+        "{}: {}",
+        about(),
+        survey.faults.join("; and ")
+    );
+    survey
+        .findings
+        .iter()
+        .for_each(|finding| eprintln!("warning: {finding}"));
+    eprintln!("following from {}; nothing is written", survey.end);
+
+    let mut reader = Reader::new(
+        config.mysql.clone(),
+        config.rules.tables(),
+        survey.end,
+        survey.catalog,
+    );
+    let mut mapper = Mapper::new(config.rules.clone(), Default::default());
+    let mut left = options.count.unwrap_or(usize::MAX);
+    reader.connect().await.with_context(about)?;
+    while left > 0 {
+        let mut changes = Vec::new();
+        reader.wait().await.with_context(about)?;
+        let read = reader.read(|change, catalog| {
+            let heading = heading(&change);
+            mapper.apply(change, catalog);
+            changes.extend(
+                Some(mapper.take())
+                    .filter(|it| heading.is_some() || !it.is_empty())
+                    .map(|it| (heading, it)),
+            );
+            !changes.is_empty()
+        });
+        read.await.with_context(about)?;
+        for (heading, operations) in changes.into_iter().take(left) {
+            print(
+                &heading.unwrap_or("the end of a transaction".into()),
+                &operations,
+            )?;
+            left -= 1;
+        }
+    }
+    Ok(())
+}
+
+fn heading(change: &Change) -> Option<String> {
+    Some(match change {
+        Change::Rows(rows) => {
+            let verb = match rows.kind {
+                RowsKind::Insert => "insert",
+                RowsKind::Update | RowsKind::PartialUpdate => "update",
+                RowsKind::Delete => "delete",
+            };
+            format!("{} {verb}", rows.table.name)
+        }
+        Change::Table(table, _, cause) => format!("{table}: {}", cause.explanation()),
+        Change::Anything(cause) => format!("any table: {}", cause.explanation()),
+        _ => return None,
+    })
+}
+
+fn print(heading: &str, operations: &[Operation]) -> std::io::Result<()> {
+    let mut out = std::io::BufWriter::new(stdout().lock());
+    writeln!(
+        out,
+        "{} {heading}",
+        jiff::Timestamp::now().strftime("%T%.3fZ")
+    )?;
+    if operations.is_empty() {
+        writeln!(out, "  nothing to do")?;
+    }
+    for operation in operations {
+        for step in steps(operation) {
+            writeln!(out, "  rule {:?}: {step}", operation.rule)?;
+        }
+    }
+    out.flush()
+}
+
+fn steps(operation: &Operation) -> Vec<String> {
+    let keys = operation.keys().iter().map(Printed).enumerate();
+    let steps = keys.map(|(index, key)| match &operation.action {
+        Action::Write { values, .. } => {
+            format!(
+                "write {key}: {}",
+                describe(Value::read(values.get(index)), WIDTH)
+            )
+        }
+        Action::DeleteFields { fields, .. } => {
+            format!("delete {key} {}", Printed(fields.get(index)))
+        }
+        Action::QueryKeys { .. } => format!("delete what its keys_query gives for {key}"),
+        Action::Delete { .. } | Action::Sweep { .. } => format!("delete {key}"),
+    });
+    let sweep = |regex: &[u8]| format!("sweep every key that matches /{}/", shown(regex, WIDTH));
+    match &operation.action {
+        Action::Sweep {
+            only: Some(patterns),
+            ..
+        } => patterns.iter().map(sweep).collect(),
+        Action::Sweep { shape, .. } => vec![sweep(shape.key.as_bytes())],
+        _ => steps.collect(),
+    }
+}

@@ -1,0 +1,97 @@
+//! A rule's `examples`: rows, each with the keys that the operator expects of it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::rule::Scalar;
+use crate::operation::whole_match;
+use crate::rules::{Rule, Target, TextRow, Work};
+use crate::source::Column;
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { row = { id = 7 }, keys = [\"product:7\"] }"
+)]
+pub struct Example {
+    /// Columns and their values: of the table, or of the result of `keys_query`.
+    #[serde(default)]
+    row: BTreeMap<String, Option<Scalar>>,
+    /// The columns that are NULL.
+    #[serde(default)]
+    null: Vec<String>,
+    /// All of the row's keys, and any that its patterns must match.
+    keys: Vec<String>,
+}
+
+impl Example {
+    pub fn check(self, rule: &Rule) -> Result<(), String> {
+        let mut row = TextRow {
+            owner: "its row".into(),
+            ..TextRow::default()
+        };
+        let nulls = self.null.into_iter().map(|name| (name, None));
+        for (name, value) in self.row.into_iter().chain(nulls) {
+            let (declared, cell) = value.map_or_else(|| (type_of_null(&name, rule), None), typed);
+            row.columns.push(column(&name, declared));
+            row.cells.push(cell);
+        }
+        let admitted = matches!(rule.work, Work::QueryKeys(_)) || rule.admits(&row)?;
+        let (mut keys, mut patterns) = (Vec::new(), Vec::new());
+        for target in rule.targets.iter().filter(|_| admitted) {
+            match (target, target.entry(&row)?) {
+                (_, None) => {}
+                (Target::Pattern(_), Some(entry)) => {
+                    let regex = whole_match(&String::from_utf8_lossy(&entry.key));
+                    patterns.push(regex.map_err(|error| error.to_string())?);
+                }
+                (_, Some(entry)) => keys.push(entry.to_string()),
+            }
+        }
+        let is_given = |key: &String| {
+            keys.contains(key) || patterns.iter().any(|regex| regex.is_match(key.as_bytes()))
+        };
+        let fault = match self.keys.iter().find(|key| !is_given(key)) {
+            Some(missing) => format!("{missing:?} is expected"),
+            None if keys.iter().all(|key| self.keys.contains(key)) => return Ok(()),
+            None => format!("only {:?} is expected", self.keys),
+        };
+        Err(format!(
+            "{fault}, but the row gives {keys:?}; mend the rule or the example"
+        ))
+    }
+}
+
+/// With no server to ask, a column's type is what its value looks like.
+fn typed(value: Scalar) -> (&'static str, Option<Vec<u8>>) {
+    let is_text = matches!(value, Scalar::Text(_));
+    let text = String::from(value);
+    let binary = text
+        .strip_prefix("0x")
+        .and_then(|digits| hex::decode(digits).ok());
+    let is_date = text.get(4..5) == Some("-") && text.parse::<jiff::civil::DateTime>().is_ok();
+    match binary {
+        Some(bytes) => ("blob", Some(bytes)),
+        None if is_date => ("datetime", Some(text.into())),
+        None if is_text => ("text", Some(text.into())),
+        None => ("decimal(65,30)", Some(text.into())),
+    }
+}
+
+/// A NULL looks like nothing, so it gets the type that the rule's filters ask for.
+fn type_of_null(name: &str, rule: &Rule) -> &'static str {
+    let templates = || rule.targets.iter().flat_map(Target::templates);
+    let fits = |declared: &&str| templates().all(|it| it.accepts(&column(name, declared)));
+    ["datetime", "blob"]
+        .into_iter()
+        .find(fits)
+        .unwrap_or("text")
+}
+
+fn column(name: &str, declared: &str) -> Column {
+    Column {
+        declared: declared.into(),
+        ..Column::text(name)
+    }
+}

@@ -1,0 +1,224 @@
+//! Measures consistency: now and then it takes a change, waits until that has settled, and
+//! compares the row's keys with the database.
+
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, ensure};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{debug, warn};
+
+use super::sampler::Sample;
+use super::term::Term;
+use crate::audit::{Expected, Truth, Verdict};
+use crate::cache::Content;
+use crate::observe::metrics;
+use crate::operation::{Action, Keys};
+use crate::rules::{Entry, Format, Target, TextRow, Work};
+use crate::source::{Position, Server};
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// How long a change may take to settle before its audit is given up.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// A request for a sample is made afresh after this, in case the rules have changed.
+const SAMPLE_WAIT: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(term: &Term, every: Duration) {
+    loop {
+        sleep(every).await;
+        let sample = loop {
+            match timeout(SAMPLE_WAIT, term.sampler.next(term.daemon.rules())).await {
+                Ok(sample) => break sample,
+                Err(_) => continue,
+            }
+        };
+        let Some(sample) = sample else { continue };
+        if let Err(error) = audit(term, &sample).await {
+            debug!(rule = &*sample.rule.name, "an audit failed: {error:#}");
+            metrics::audits(&sample.rule.name, "failed").increment(1);
+        }
+    }
+}
+
+async fn audit(term: &Term, sample: &Sample) -> Result<()> {
+    let mut server = Server::connect(&term.daemon.config.mysql.endpoint).await?;
+    let unique_keys = sample.table.unique_keys(&mut server.session).await?;
+    let settling = Settling::begin(term, &mut server).await?;
+    while settling.goes_on().await? {}
+    for target in &sample.rule.targets {
+        let Some(subject) = Subject::new(term, sample, target, &unique_keys) else {
+            continue;
+        };
+        let outcome = subject.audit(&mut server).await?;
+        metrics::audits(&sample.rule.name, outcome).increment(1);
+    }
+    Ok(())
+}
+
+/// A wait until all that was committed before it began has settled.
+struct Settling<'a> {
+    term: &'a Term,
+    end: Position,
+    began: Instant,
+}
+
+impl<'a> Settling<'a> {
+    async fn begin(term: &'a Term, server: &mut Server) -> Result<Self> {
+        let era = term.dispatched.lock().era;
+        Ok(Self {
+            term,
+            end: server.log_end(era).await?,
+            began: Instant::now(),
+        })
+    }
+
+    async fn goes_on(&self) -> Result<bool> {
+        ensure!(
+            self.began.elapsed() < PATIENCE,
+            "the change has not settled"
+        );
+        sleep(LOOK_EVERY).await;
+        Ok(!self.term.ledger.settled().position.covers(&self.end))
+    }
+}
+
+/// One key of a sampled row.
+struct Subject<'a> {
+    term: &'a Term,
+    sample: &'a Sample,
+    target: &'a Target,
+    entry: Entry,
+    /// The values that find the key's row, unless the key alone decides what it holds.
+    identity: Option<TextRow>,
+}
+
+impl<'a> Subject<'a> {
+    /// Nothing for a key that several rows may share, whose value no one row decides.
+    fn new(
+        term: &'a Term,
+        sample: &'a Sample,
+        target: &'a Target,
+        unique_keys: &[Vec<String>],
+    ) -> Option<Self> {
+        let Sample { rule, row, .. } = sample;
+        let in_key = |name: &String| {
+            target
+                .templates()
+                .flat_map(|t| t.columns())
+                .any(|own| own.eq_ignore_ascii_case(name))
+        };
+        let identity = match &rule.work {
+            _ if matches!(target, Target::Pattern(_)) => return None,
+            Work::Refresh(query, write)
+                if query.parameters.iter().all(in_key)
+                    && (rule.conditions.is_empty()
+                        || matches!(write.format, Format::JsonArray(_))) =>
+            {
+                None
+            }
+            _ => {
+                let mut identity = TextRow::default();
+                for name in unique_keys
+                    .iter()
+                    .find(|columns| columns.iter().all(in_key))?
+                {
+                    let (column, cell) = row.get(name).ok()?;
+                    identity.columns.push(column.clone());
+                    identity.cells.push(Some(cell?.into()));
+                }
+                Some(identity)
+            }
+        };
+        let entry = target.entry(row).ok()??;
+        Some(Self {
+            term,
+            sample,
+            target,
+            entry,
+            identity,
+        })
+    }
+
+    async fn audit(&self, server: &mut Server) -> Result<&'static str> {
+        let rule = &self.sample.rule;
+        let Some(cached) = self.cached().await? else {
+            return Ok("absent");
+        };
+        let expected = self.expected().await?;
+        match expected.judge(rule, &cached) {
+            Verdict::Fresh => return Ok("fresh"),
+            Verdict::Incomparable => return Ok("failed"),
+            Verdict::Stale => {}
+        }
+        // A newer change may be on its way. The key is stale only if both sides stand still
+        // until that would have settled.
+        let settling = Settling::begin(self.term, server).await?;
+        loop {
+            let goes_on = settling.goes_on().await?;
+            if self.cached().await?.as_ref() != Some(&cached) {
+                return Ok("changing");
+            } else if !goes_on {
+                break;
+            }
+        }
+        if self.expected().await? != expected {
+            return Ok("changing");
+        }
+        warn!(
+            rule = &*rule.name,
+            "the audit found {} stale, and removes it", self.entry
+        );
+        self.remove().await?;
+        Ok("stale")
+    }
+
+    async fn cached(&self) -> Result<Option<Content>> {
+        let (Entry { key, field }, db) = (&self.entry, self.sample.rule.redis_db);
+        let cached = self
+            .term
+            .daemon
+            .cache
+            .peek(db, key, field.as_deref())
+            .await?;
+        Ok(cached.map(|cached| cached.content))
+    }
+
+    async fn expected(&self) -> Result<Expected> {
+        let Sample {
+            rule,
+            table,
+            layout,
+            row,
+        } = self.sample;
+        let truth = Truth(&self.term.daemon.worker.queries);
+        let row = match &self.identity {
+            None => row.clone(),
+            Some(identity) => match truth.rows(table, layout, identity, 1).await?.pop() {
+                Some(now) if self.belongs_to(&now).map_err(Error::msg)? => now,
+                _ => return Ok(Expected::Nothing),
+            },
+        };
+        truth
+            .expected(rule, &row)
+            .await?
+            .context("the rule says nothing of values")
+    }
+
+    fn belongs_to(&self, row: &TextRow) -> Result<bool, String> {
+        Ok(self.sample.rule.admits(row)? && self.target.entry(row)?.as_ref() == Some(&self.entry))
+    }
+
+    async fn remove(&self) -> Result<()> {
+        let keys = Keys::from_iter([&self.entry.key]);
+        let delete = self.sample.rule.operation(match &self.entry.field {
+            Some(field) => Action::DeleteFields {
+                keys,
+                fields: Keys::from_iter([field]),
+            },
+            None => Action::Delete { keys },
+        });
+        match self.term.daemon.cache.apply(&[delete]).await.pop() {
+            Some(failure) => Err(Error::msg(failure.error)),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What a rule makes of one row as it stands, for `explain`, `check`, examples and audits.
+
+use std::fmt;
+
+use super::plan::{Source, columns_of};
+use super::template::{Columns, Rendering};
+use super::{Rule, Target};
+use crate::operation::{Printed, Value};
+use crate::source::{Column, Presence, Unknown};
+
+/// A row as SELECT prints it. It may have only some of its table's columns.
+#[derive(Debug, Clone, Default)]
+pub struct TextRow {
+    /// The table, or whatever else an error should say that the row is from.
+    pub owner: String,
+    pub columns: Vec<Column>,
+    /// `None` is NULL.
+    pub cells: Vec<Option<Vec<u8>>>,
+}
+
+/// A row's key. That of a pattern is a regular expression.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub key: Vec<u8>,
+    pub field: Option<Vec<u8>>,
+}
+
+impl TextRow {
+    pub fn get(&self, name: &str) -> Result<(&Column, Option<&[u8]>), String> {
+        let (index, column) = self.finder()(name)?;
+        Ok((column, self.cells.get(index).and_then(Option::as_deref)))
+    }
+
+    fn finder(&self) -> Box<Columns<'_>> {
+        columns_of(&self.owner, &self.columns)
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", Printed(&self.key))?;
+        (self.field.iter()).try_for_each(|field| write!(f, " {}", Printed(field)))
+    }
+}
+
+impl Target {
+    /// The row's key, or nothing if there is a NULL in it.
+    pub fn entry(&self, row: &TextRow) -> Result<Option<Entry>, String> {
+        let (mut parts, mut out) = (Vec::new(), Rendering::default());
+        for template in self.bind(&row.finder())?.templates() {
+            match template.render(&row.cells[..], &mut out) {
+                Ok(Presence::Value) => parts.push(out.bytes.clone()),
+                Ok(Presence::Null) => return Ok(None),
+                Err(Unknown) => {
+                    return Err(format!("a filter of {self} cannot take the row's value"));
+                }
+            }
+        }
+        let mut parts = parts.into_iter();
+        Ok(parts.next().map(|key| Entry {
+            key,
+            field: parts.next(),
+        }))
+    }
+}
+
+impl Rule {
+    /// Whether the row meets the rule's `where`.
+    pub fn admits(&self, row: &TextRow) -> Result<bool, String> {
+        self.conditions.iter().try_fold(true, |all, condition| {
+            let holds = condition
+                .bind(&row.finder())?
+                .holds(&row.cells[..], &mut Vec::new());
+            Ok(all && holds != Some(false))
+        })
+    }
+
+    /// The row's [`Value`]. For a rule with a query, that is the query's parameters.
+    pub fn value(&self, row: &TextRow) -> Result<Vec<u8>, String> {
+        let (cells, mut value) = (&row.cells[..], Vec::new());
+        let rendered = match Source::bind(&self.work, &row.columns, &row.finder())? {
+            Source::Row(format) => {
+                format.render([cells].into_iter(), &mut Rendering::default(), &mut value)
+            }
+            Source::Query { query, .. } | Source::KeysQuery(query) => {
+                Value::Query(b"").begin(&mut value);
+                query.write(cells, &mut value)
+            }
+            Source::Nothing => Ok(()),
+        };
+        rendered.map_err(|Unknown| "the row's values do not make the rule's value")?;
+        Ok(value)
+    }
+}
