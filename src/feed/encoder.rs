@@ -9,7 +9,7 @@ use tracing::warn;
 use super::Settings;
 use super::message::{Content, Message, Subject};
 use crate::source::{
-    Catalog, Cause, Change, Ddl, Position, Rows, RowsKind, Table, TableName, Verb,
+    Catalog, Cause, Change, Ddl, Position, RowChange, Rows, Table, TableName, Verb,
 };
 
 /// A statement's rows go on in a new message, and messages in a new batch, past these sizes.
@@ -100,32 +100,39 @@ impl Encoder {
             return;
         };
         self.last_rows = Some((rows.position.file.clone(), rows.position.offset));
-        let kind = match rows.kind {
-            RowsKind::Insert => "INSERT",
-            RowsKind::Update | RowsKind::PartialUpdate => "UPDATE",
-            RowsKind::Delete => "DELETE",
-        };
-        let continues = (self.open.as_ref()).is_some_and(|open| Arc::ptr_eq(open, &subject));
-        if !continues || (kind, time) != (self.content.kind, self.content.time) {
-            self.close();
-        }
-        let (content, scratch) = (&mut self.content, &mut self.scratch);
-        (content.kind, content.time) = (kind, time);
-        let lengths = (content.data.len(), content.old.len());
         let mut exact = true;
-        let count = rows.for_each(|change| exact &= subject.add(change, content, scratch).is_ok());
+        let count = rows.for_each(|change| exact = exact && self.row(change, &subject, time));
         let (Ok(count), true) = (count, exact) else {
-            content.data.truncate(lengths.0);
-            content.old.truncate(lengths.1);
             return self.fault(&table.name, Cause::Unreadable);
         };
-        content.rows += count;
-        self.open = Some(subject);
         // Many consumers look at one row only, so a statement of one row never shares a message.
         // It can end unseen, with a trigger's rows.
-        if is_last || count <= 1 || content.data.len() + content.old.len() >= MESSAGE_BYTES {
+        let size = self.content.data.len() + self.content.old.len();
+        if is_last || count <= 1 || size >= MESSAGE_BYTES {
             self.close();
         }
+    }
+
+    /// Says whether the row could be read.
+    fn row(&mut self, change: RowChange, subject: &Arc<Subject>, time: u32) -> bool {
+        // Not the event's kind: a system-versioned table logs a delete as an update.
+        let kind = match (change.before, change.after) {
+            (None, _) => "INSERT",
+            (_, None) => "DELETE",
+            _ => "UPDATE",
+        };
+        let continues = (self.open.as_ref()).is_some_and(|open| Arc::ptr_eq(open, subject));
+        if !continues || (kind, time) != (self.content.kind, self.content.time) {
+            self.close();
+            (self.content.kind, self.content.time) = (kind, time);
+        }
+        let added = subject
+            .add(change, &mut self.content, &mut self.scratch)
+            .is_ok();
+        if added {
+            self.open.get_or_insert_with(|| subject.clone());
+        }
+        added
     }
 
     fn subject(&mut self, table: &Table) -> Option<Arc<Subject>> {

@@ -67,6 +67,7 @@ impl Subject {
     }
 
     /// Adds the row as it is now, or was last, and the old values of what an update changed.
+    /// Of a row that cannot be read, it adds nothing.
     pub fn add(
         &self,
         change: RowChange,
@@ -74,12 +75,20 @@ impl Subject {
         scratch: &mut Vec<u8>,
     ) -> Result<(), Unknown> {
         let row = change.after.or(change.before).ok_or(Unknown)?;
-        self.object(row, |_| true, scratch, &mut content.data)?;
+        let lengths = (content.data.len(), content.old.len());
+        let mut added = self.object(row, |_| true, scratch, &mut content.data);
         if let (Some(before), Some(_)) = (change.before, change.after) {
             let changed = |column| change.changes(&[column]);
-            self.object(before, changed, scratch, &mut content.old)?;
+            added = added.and(self.object(before, changed, scratch, &mut content.old));
         }
-        Ok(())
+        match added {
+            Ok(()) => content.rows += 1,
+            Err(Unknown) => {
+                content.data.truncate(lengths.0);
+                content.old.truncate(lengths.1);
+            }
+        }
+        added
     }
 
     fn object(

@@ -144,8 +144,15 @@ fn what_cannot_be_published_stops_the_feed_until_it_is_resumed(server: Server, m
     let mut consumer = Consumer::start();
     consumer.bind("#", ROOMY);
     let port = consumer.broker.port();
-    let settings = |code: &str| feed(port, &format!("filter = 'shop.t'\nresume = '{code}'\n{U}"));
-    let tables = "CREATE TABLE t (id INT, a INT); CREATE TABLE my (id INT) ENGINE = MyISAM";
+    let settings = |code: &str| {
+        feed(
+            port,
+            &format!("filter = 'shop.[thj]'\nresume = '{code}'\n{U}"),
+        )
+    };
+    let tables = "CREATE TABLE t (id INT, a INT); CREATE TABLE my (id INT) ENGINE = MyISAM;
+        CREATE TABLE h (id INT) /*M! WITH SYSTEM VERSIONING */;
+        CREATE TABLE j (id INT, j JSON); INSERT INTO j VALUES (1, JSON_ARRAY(1, REPEAT('a', 99)))";
     let mut shop = Shop::on(shop::mysql(server, mode, &[]), tables, &settings(""));
     shop.mysql.sql("INSERT INTO t VALUES (1, 0)");
     consumer.until("INSERT");
@@ -168,6 +175,16 @@ fn what_cannot_be_published_stops_the_feed_until_it_is_resumed(server: Server, m
         &[],
     );
     assert_eq!(column(&consumer.until("CINDEX"), "id"), [2, 3, 4]);
+
+    if server == Server::MariaDb {
+        shop.mysql
+            .sql("INSERT INTO h VALUES (1); UPDATE h SET id = 2; DELETE FROM h");
+        let kinds = consumer
+            .until("DELETE")
+            .into_iter()
+            .map(|it| it["type"].clone());
+        assert_eq!(Vec::from_iter(kinds), ["INSERT", "UPDATE", "DELETE"]);
+    }
 
     let mut stop_and_resume = |why: &str, trouble_making: &dyn Fn(&MySql)| {
         assert!(shop.daemon.terminate().success());
@@ -211,6 +228,13 @@ fn what_cannot_be_published_stops_the_feed_until_it_is_resumed(server: Server, m
     assert_eq!(after, [77, 88]);
     if server == Server::MariaDb {
         stop_and_resume("rolled back", &|mysql| mysql.sql(&undo("t")));
+    }
+    if server == Server::MySql84 {
+        let partial = r#"SET binlog_row_value_options = PARTIAL_JSON;
+            UPDATE j SET id = 66, j = JSON_SET(j, '$[0]', 2) WHERE id = 1;
+            SET binlog_row_value_options = ''"#;
+        let after = stop_and_resume("only a part", &|mysql| mysql.sql(partial));
+        assert_eq!(after, [77, 88]);
     }
     let purge = |mysql: &MySql| {
         mysql.sql("INSERT INTO t (id) VALUES (66)");
