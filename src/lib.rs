@@ -20,3 +20,4 @@ pub mod rabbitmq;
 pub mod retry;
 pub mod rules;
 pub mod source;
+pub mod warm;

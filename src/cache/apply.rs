@@ -10,7 +10,7 @@ use redis::{Cmd, Pipeline, ServerError, Value};
 
 use super::node::{Node, is_redirect};
 use super::topology::Map;
-use super::{Cache, Error, Guard, write};
+use super::{Cache, Error, Guard, Mode, write};
 use crate::observe::metrics;
 use crate::operation::{Action, Failure, Operation};
 
@@ -50,7 +50,8 @@ impl Cache {
         operations: &[impl Borrow<Operation>],
         guard: Option<&Guard>,
     ) -> Vec<Failure> {
-        let operations: Vec<&Operation> = operations.iter().map(Borrow::borrow).collect();
+        let mut operations: Vec<&Operation> = operations.iter().map(Borrow::borrow).collect();
+        operations.retain(|operation| operation.action.names_keys());
         let map = self.map();
         let orders: Vec<_> = operations
             .iter()
@@ -225,7 +226,13 @@ impl Piece<'_> {
         {
             let lock = self.guard.and_then(|guard| guard.lock.as_ref());
             let lock = lock.filter(|lock| map.slot(&lock.name) == map.slot(first));
-            return write::command((keys, values, storage), self.indexes, deadline, lock);
+            return write::command(
+                (keys, values, storage),
+                self.indexes,
+                deadline,
+                self.guard.map_or(Mode::Change, |guard| guard.mode),
+                lock,
+            );
         }
         let mut command = Cmd::with_capacity(
             self.indexes.len() + 2,

@@ -1,6 +1,7 @@
 //! Everything that is said to Redis.
 
 mod apply;
+mod broadcast;
 mod inspect;
 mod lease;
 mod marker;
@@ -25,7 +26,7 @@ pub use node::Error;
 pub use redisson::{Bloom, BloomShape, BloomState, Claim, Held, Permit, Semaphore};
 pub use sweep::Found;
 pub use topology::Topology;
-pub use write::Guard;
+pub use write::{Guard, Mode};
 
 use crate::backoff::Backoff;
 use crate::endpoint::Endpoint;

@@ -1,9 +1,10 @@
 -- KEYS: the keys, then perhaps a lock.
--- ARGV: the deadline in ms; 1 to write only keys that exist; the lock's type and token, or two
--- empty strings; then for each key one of these, where a TTL of 0 is none:
+-- ARGV: the deadline in ms; the mode; the lock's type and token, or two empty strings; then for
+-- each key one of these, where a TTL of 0 is none:
 --   TTL text | "hash" TTL count name value ... | "none"
 -- Returns the number of keys written, or -1 if it is too late.
-local count = #KEYS
+local TRIAL_TTL = 30000
+local count, mode = #KEYS, ARGV[2]
 local now = redis.call('TIME')
 if now[1] * 1000 + now[2] / 1000 >= tonumber(ARGV[1]) then
   return -1
@@ -17,35 +18,46 @@ if ARGV[3] ~= '' then
   count = count - 1
 end
 
-local always, at, written = ARGV[2] == '0', 5, 0
+local function expire(key, ttl)
+  if ttl == '0' then
+    redis.call('PERSIST', key)
+  else
+    redis.call('PEXPIRE', key, ttl)
+  end
+end
+
+local at, written = 5, 0
 for index = 1, count do
   local key, kind = KEYS[index], ARGV[at]
-  local wanted = kind ~= 'none' and (always or redis.call('EXISTS', key) == 1)
+  local ttl, first, last = kind, at + 1, at + 1
+  if kind == 'hash' then
+    ttl, first, last = ARGV[at + 1], at + 3, at + 2 + ARGV[at + 2]
+  end
   if kind == 'none' then
     redis.call('UNLINK', key)
-    at = at + 1
-  elseif kind == 'hash' then
-    local last = at + 2 + ARGV[at + 2]
-    if wanted then
+    last = at
+  elseif mode == 'confirm' then
+    local left = redis.call('PTTL', key)
+    if left > 0 and left <= TRIAL_TTL then
+      expire(key, ttl)
+    end
+  elseif mode == 'always' or (mode == 'cached') == (redis.call('EXISTS', key) == 1) then
+    if mode == 'trial' and (ttl == '0' or tonumber(ttl) > TRIAL_TTL) then
+      ttl = TRIAL_TTL
+    end
+    if kind == 'hash' then
       redis.call('UNLINK', key)
-      for first = at + 3, last, 1000 do
-        redis.call('HSET', key, unpack(ARGV, first, math.min(first + 999, last)))
+      for from = first, last, 1000 do
+        redis.call('HSET', key, unpack(ARGV, from, math.min(from + 999, last)))
       end
-      if ARGV[at + 1] ~= '0' then
-        redis.call('PEXPIRE', key, ARGV[at + 1])
-      end
+      expire(key, ttl)
+    elseif ttl == '0' then
+      redis.call('SET', key, ARGV[first])
+    else
+      redis.call('SET', key, ARGV[first], 'PX', ttl)
     end
-    at = last + 1
-  else
-    if wanted and kind == '0' then
-      redis.call('SET', key, ARGV[at + 1])
-    elseif wanted then
-      redis.call('SET', key, ARGV[at + 1], 'PX', kind)
-    end
-    at = at + 2
-  end
-  if wanted then
     written = written + 1
   end
+  at = last + 1
 end
 return written

@@ -21,6 +21,17 @@ const CLOCK_LASTS: Duration = Duration::from_secs(10);
 pub struct Guard {
     pub until: Instant,
     pub lock: Option<Claim>,
+    pub mode: Mode,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// The value is the newest that there is.
+    Change,
+    /// The value may be old: it goes only where nothing is cached, and for half a minute.
+    OnTrial,
+    /// Gives the keys that are on trial their own TTL.
+    Confirm,
 }
 
 /// Readings of the servers' clocks, in milliseconds, by their connections' generations.
@@ -58,6 +69,7 @@ pub(super) fn command(
     (keys, values, storage): (&Keys, &Keys, &Storage),
     indexes: &[usize],
     deadline: u64,
+    mode: Mode,
     lock: Option<&Claim>,
 ) -> Cmd {
     let bytes = indexes
@@ -70,7 +82,12 @@ pub(super) fn command(
         command.arg(keys.get(index));
     }
     command.arg(lock.map(|lock| lock.name.as_slice()));
-    command.arg(deadline).arg(u8::from(storage.only_if_cached));
+    command.arg(deadline).arg(match mode {
+        Mode::Change if storage.only_if_cached => "cached",
+        Mode::Change => "always",
+        Mode::OnTrial => "trial",
+        Mode::Confirm => "confirm",
+    });
     match lock {
         Some(lock) if lock.kind == LockKind::Simple => command.arg("string").arg(&lock.token),
         Some(lock) => command.arg("hash").arg(&lock.token),

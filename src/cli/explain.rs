@@ -151,6 +151,11 @@ impl Explainer<'_> {
         if !admitted {
             lines.push("the row does not meet its where, and counts as deleted".into());
         }
+        if let Work::Bloom(filter) = &rule.work {
+            let value = describe(Value::read(&rule.value(row).map_err(Error::msg)?), 2000);
+            lines.extend(admitted.then(|| format!("adds {value} to the filter {:?}", filter.name)));
+            return Ok(());
+        }
         let (key_rows, expected) = match &rule.work {
             Work::QueryKeys(query) => (
                 self.truth.key_rows(rule, query, row, MOST_ROWS).await?,

@@ -9,6 +9,7 @@ mod run;
 mod status;
 mod sweep;
 mod tail;
+mod warm;
 
 use std::io::{Write, stdout};
 use std::path::PathBuf;
@@ -55,6 +56,8 @@ enum Command {
     Status(status::Options),
     /// Remove every key that a rule could have produced
     Sweep(sweep::Options),
+    /// Fill rewrite, refresh and Bloom rules from the tables
+    Warm(warm::Options),
     /// List, replay or purge dead letters
     #[command(subcommand)]
     Dlq(dlq::Command),
@@ -102,6 +105,7 @@ async fn execute(arguments: Arguments) -> Result<()> {
         }
         Command::Check(options) => check::run(&config()?, options).await,
         Command::Sweep(options) => sweep::run(&config()?, options).await,
+        Command::Warm(options) => warm::run(&config()?, options).await,
         Command::Dlq(command) => dlq::run(&config()?, command).await,
     }
 }

@@ -38,6 +38,11 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
     {
         bail!("rule {:?}: {}", rule.name, target.why_unsweepable());
     }
+    ensure!(
+        !rule.targets.is_empty(),
+        "rule {:?} has a Bloom filter, which is never swept; `cachetail warm` fills it again",
+        rule.name
+    );
     let mut catalog = Catalog::default();
     let read = async {
         let mut server = Server::connect(&config.mysql.endpoint).await?;
@@ -77,6 +82,9 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
         .await
         .context("the sweep is incomplete; run it again")?;
     progress.finish_and_clear();
+    if let Some(channel) = rule.broadcast.as_ref().filter(|_| !options.dry_run) {
+        cache.broadcast_sweep(channel).await?;
+    }
 
     let Tally {
         found,

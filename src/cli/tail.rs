@@ -130,7 +130,8 @@ fn steps(operation: &Operation) -> Vec<String> {
             format!("delete {key} {}", Printed(fields.get(index)))
         }
         Action::QueryKeys { .. } => format!("delete what its keys_query gives for {key}"),
-        Action::Delete { .. } | Action::Sweep { .. } => format!("delete {key}"),
+        Action::Add { filter, .. } => format!("add {key} to the filter {filter:?}"),
+        Action::Delete { .. } | Action::Sweep { .. } | Action::Fill => format!("delete {key}"),
     });
     let sweep = |regex: &[u8]| format!("sweep every key that matches /{}/", shown(regex, WIDTH));
     match &operation.action {
@@ -139,6 +140,7 @@ fn steps(operation: &Operation) -> Vec<String> {
             ..
         } => patterns.iter().map(sweep).collect(),
         Action::Sweep { shape, .. } => vec![sweep(shape.key.as_bytes())],
+        Action::Fill => vec!["fill its filter from the tables".into()],
         _ => steps.collect(),
     }
 }

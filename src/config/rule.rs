@@ -33,7 +33,7 @@ pub(super) struct Written {
     #[serde(default, deserialize_with = "choice")]
     pub action: Action,
     /// Templates such as `product:{id}`.
-    keys: Option<OneOrMany>,
+    pub keys: Option<OneOrMany>,
     /// Templates with wildcards, such as `list:{category_id}:*`.
     pub patterns: Option<OneOrMany>,
     /// Removes this field of each key, in place of the key.
@@ -55,12 +55,20 @@ pub(super) struct Written {
     /// Every key of the rule's shape is the rule's, even with no literal text to say so.
     #[serde(default)]
     exclusive: bool,
-    lock: Option<WrittenLock>,
+    pub lock: Option<WrittenLock>,
+    /// A Redisson RSemaphore, of which each query takes a permit.
+    pub semaphore: Option<String>,
+    /// A channel on which each key is published after it has changed.
+    pub broadcast: Option<String>,
+    /// For a Bloom filter that has to be created.
+    pub expected_items: Option<u64>,
+    /// For the same. Default: 0.01.
+    pub false_positive_rate: Option<f64>,
     /// For a refresh: a SELECT with `:column` parameters.
     pub query: Option<String>,
     #[serde(default, deserialize_with = "optional_choice")]
     pub format: Option<FormatName>,
-    /// The template of a text value.
+    /// The template of a text value, or of a Bloom filter's.
     pub value: Option<String>,
     /// The columns to write. Default: all.
     pub fields: Option<OneOrMany>,
@@ -102,7 +110,7 @@ enum AuditFields {
     deny_unknown_fields,
     expecting = "a table such as { name = \"lock:{id}\", kind = \"read-write\" }"
 )]
-struct WrittenLock {
+pub(super) struct WrittenLock {
     name: String,
     #[serde(deserialize_with = "choice")]
     kind: LockKind,
@@ -172,7 +180,10 @@ impl Written {
         if defaults.cluster && redis_db != 0 {
             return Err("redis_db: Redis Cluster has only database 0; remove this setting".into());
         }
-        let targets = self.targets()?;
+        let targets = match work {
+            Work::Bloom(_) => Vec::new(),
+            _ => self.targets()?,
+        };
         let lock = self.lock.map(|lock| lock.resolve(&targets)).transpose()?;
         let tables = Vec::from(self.table).into_iter().map(|table| table.parse());
         let tables: Vec<_> = tables
@@ -211,6 +222,8 @@ impl Written {
             targets,
             work,
             lock,
+            semaphore: self.semaphore,
+            broadcast: self.broadcast,
             watch_columns: self.watch_columns.map(trimmed),
             conditions: conditions.collect(),
             redis_db,

@@ -7,9 +7,10 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use super::rule::Written;
-use super::values::Span;
+use super::values::{Span, list};
+use crate::cache::BloomShape;
 use crate::operation::Storage;
-use crate::rules::{Dates, Encoding, Fields, Format, Query, Template, Work, Write};
+use crate::rules::{Dates, Encoding, Fields, Filter, Format, Query, Template, Work, Write};
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -18,6 +19,7 @@ pub enum Action {
     Delete,
     Rewrite,
     Refresh,
+    Bloom,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -49,6 +51,7 @@ impl Written {
                 Work::QueryKeys(query("keys_query", text)?)
             }
             Action::Delete => Work::Delete,
+            Action::Bloom => Work::Bloom(self.filter()?),
             Action::Rewrite => Work::Rewrite(self.write(fingerprint, zone)?),
             Action::Refresh => {
                 let text = self.query.take().ok_or("query: a refresh needs one, as in \"SELECT * FROM shop.product WHERE id = :id\"")?;
@@ -59,7 +62,38 @@ impl Written {
             "action = \"rewrite\" or \"refresh\"",
             "a rule that writes JSON or a hash",
         );
+        let bloom = self.action == Action::Bloom;
         let unused = [
+            (
+                "expected_items",
+                self.expected_items.is_some(),
+                "action = \"bloom\"",
+            ),
+            (
+                "false_positive_rate",
+                self.false_positive_rate.is_some(),
+                "action = \"bloom\"",
+            ),
+            (
+                "semaphore",
+                self.semaphore.is_some() && work.query().is_none(),
+                "a rule that has a query",
+            ),
+            (
+                "lock",
+                self.lock.is_some() && bloom,
+                "a rule of cached keys, since additions need no lock",
+            ),
+            (
+                "broadcast",
+                self.broadcast.is_some() && bloom,
+                "a rule of cached keys",
+            ),
+            (
+                "patterns",
+                self.patterns.is_some() && bloom,
+                "a rule of cached keys",
+            ),
             (
                 "keys_query",
                 self.keys_query.is_some(),
@@ -67,7 +101,7 @@ impl Written {
             ),
             (
                 "hash_field",
-                self.hash_field.is_some() && work.write().is_some(),
+                self.hash_field.is_some() && self.action != Action::Delete,
                 "action = \"delete\"",
             ),
             (
@@ -111,6 +145,33 @@ impl Written {
             )),
             None => Ok(work),
         }
+    }
+
+    fn filter(&mut self) -> Result<Filter, String> {
+        let template = |text: &str| Template::key(text, Encoding::Utf8);
+        let name = match &list(self.keys.take())[..] {
+            [key] => template(key)
+                .map_err(|why| format!("keys: {why}"))?
+                .constant(),
+            _ => None,
+        };
+        let value = self
+            .value
+            .take()
+            .ok_or("value: a Bloom filter needs one, as in value = \"{id}\"")?;
+        let filter = Filter {
+            name: name
+                .ok_or("keys: give the filter's one name, without placeholders")?
+                .into(),
+            value: template(&value).map_err(|why| format!("value: {why}"))?,
+            expected_items: self
+                .expected_items
+                .take()
+                .ok_or("expected_items: say how many values the filter will hold")?,
+            false_positive_rate: self.false_positive_rate.take().unwrap_or(0.01),
+        };
+        BloomShape::for_items(filter.expected_items, filter.false_positive_rate)?;
+        Ok(filter)
     }
 
     fn write(&mut self, fingerprint: &str, zone: &TimeZone) -> Result<Write, String> {

@@ -73,6 +73,8 @@ declare! {
     sweeps(rule) -> Counter;
     /// Sweeps left undone because a template has no literal text.
     sweeps_skipped(rule) -> Counter;
+    /// Finished fills of a Bloom filter from its tables.
+    fills(rule) -> Counter;
     /// Finished replays of the binlog.
     replays(cause) -> Counter;
 

@@ -26,6 +26,13 @@ pub enum Action {
     QueryKeys {
         parameters: Keys,
     },
+    /// Adds values to a Bloom filter.
+    Add {
+        filter: Arc<str>,
+        values: Keys,
+    },
+    /// Adds all the rows of the rule's tables to its Bloom filter.
+    Fill,
     /// Gives the n-th key the n-th [`Value`](super::Value). It is never stored: its safe form is.
     #[serde(skip)]
     Write {
@@ -36,15 +43,26 @@ pub enum Action {
 }
 
 impl Action {
+    /// Whether its first list is of cached keys, rather than of parameters or of a filter's values.
+    pub fn names_keys(&self) -> bool {
+        matches!(
+            self,
+            Self::Delete { .. } | Self::DeleteFields { .. } | Self::Write { .. }
+        )
+    }
+
     /// The keys, and the list that goes with them.
     pub(super) fn lists(&self) -> [Option<&Keys>; 2] {
         match self {
-            Self::Delete { keys } | Self::QueryKeys { parameters: keys } => [Some(keys), None],
+            Self::Delete { keys }
+            | Self::QueryKeys { parameters: keys }
+            | Self::Add { values: keys, .. } => [Some(keys), None],
             Self::DeleteFields { keys, fields: more }
             | Self::Write {
                 keys, values: more, ..
             } => [Some(keys), Some(more)],
             Self::Sweep { only, .. } => [None, only.as_ref()],
+            Self::Fill => [None, None],
         }
     }
 
@@ -61,7 +79,11 @@ impl Action {
                 values: more,
                 storage: storage.clone(),
             },
-            Self::Sweep { .. } => self.clone(),
+            Self::Add { filter, .. } => Self::Add {
+                filter: filter.clone(),
+                values: keys,
+            },
+            Self::Sweep { .. } | Self::Fill => self.clone(),
         }
     }
 
@@ -70,6 +92,9 @@ impl Action {
             (Self::Delete { keys }, Self::Delete { .. })
             | (Self::QueryKeys { parameters: keys }, Self::QueryKeys { .. }) => vec![keys],
             (Self::DeleteFields { keys, fields }, Self::DeleteFields { .. }) => vec![keys, fields],
+            (Self::Add { filter, values }, Self::Add { filter: same, .. }) if filter == same => {
+                vec![values]
+            }
             _ => return false,
         };
         for (ours, theirs) in ours.into_iter().zip(other.lists().into_iter().flatten()) {

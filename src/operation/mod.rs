@@ -54,8 +54,8 @@ impl Operation {
         Self::new(self.rule.clone(), self.redis_db, action)
     }
 
-    /// The keys that the operation names. A sweep names none, and a query of keys has its
-    /// parameters in their place.
+    /// The keys that the operation names. A sweep names none. A query of keys has its parameters
+    /// in their place, and an addition its values.
     pub fn keys(&self) -> &Keys {
         static NONE: Keys = Keys::new();
         self.action.lists()[0].unwrap_or(&NONE)

@@ -17,7 +17,7 @@ use super::executor::{Batch, Budget};
 use super::term::Term;
 use crate::cache::Lease;
 use crate::observe::metrics;
-use crate::operation::Operation;
+use crate::operation::{Action, Operation};
 
 /// How long a first pass waits for its change to be readable. Then its keys are deleted, and it
 /// goes on waiting.
@@ -68,7 +68,8 @@ impl Term {
             .map(|since| since.elapsed());
         for (timing, operations) in timings {
             let batch = batch.with(operations);
-            if readable >= Some(timing.second.unwrap_or_default()) {
+            let waits_for_nothing = !timing.first_waits && timing.second.is_none();
+            if waits_for_nothing || readable >= Some(timing.second.unwrap_or_default()) {
                 // In a backlog the delay has long passed, and one pass is both.
                 self.submit(batch).await;
             } else {
@@ -78,6 +79,13 @@ impl Term {
     }
 
     fn timing(&self, operation: &Operation, is_new: bool) -> Timing {
+        if let Action::Add { .. } | Action::Fill = operation.action {
+            // No reader can undo an addition, and it is best made before its row can be read.
+            return Timing {
+                first_waits: false,
+                second: None,
+            };
+        }
         let config = &self.daemon.config;
         let delay = self
             .daemon

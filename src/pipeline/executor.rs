@@ -95,6 +95,7 @@ pub(super) struct Executor {
 impl Term {
     /// Makes one pass for a batch. It returns when the batch is on its way, not when it is done.
     pub async fn submit(self: &Arc<Self>, mut batch: Batch) {
+        self.filler.request(&mut batch);
         for sweep in self.sweeper.request(&mut batch) {
             self.executor.permits.sweeping(&sweep);
         }

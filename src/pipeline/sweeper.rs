@@ -11,6 +11,7 @@ use tracing::debug;
 use super::executor::Batch;
 use super::term::Term;
 use crate::backoff::Backoff;
+use crate::cache;
 use crate::observe::metrics;
 use crate::operation::{Action, Operation, Shape};
 
@@ -71,16 +72,26 @@ impl Sweeper {
             let batch =
                 |operations: Vec<_>| origin.with(operations.into_iter().map(Arc::new).collect());
             let reserved = term.daemon.rules().reserved(&term.ledger.hold().layouts);
-            match term
-                .daemon
-                .cache
-                .scan(sweeps.clone(), reserved, |found| {
-                    term.submit(batch(found.deletes))
-                })
-                .await
-            {
+            let names: HashSet<_> = sweeps.iter().map(|sweep| &*sweep.rule).collect();
+            let pass = async {
+                term.daemon
+                    .cache
+                    .scan(sweeps.clone(), reserved, |found| {
+                        term.submit(batch(found.deletes))
+                    })
+                    .await?;
+                let rules = term.daemon.rules();
+                let channels = names
+                    .iter()
+                    .filter_map(|name| rules.get(name)?.broadcast.as_deref());
+                for channel in HashSet::<_>::from_iter(channels) {
+                    term.daemon.cache.broadcast_sweep(channel).await?;
+                }
+                Ok::<_, cache::Error>(())
+            };
+            match pass.await {
                 Ok(()) => {
-                    for rule in HashSet::<_>::from_iter(sweeps.iter().map(|sweep| &*sweep.rule)) {
+                    for rule in names {
                         debug!(rule, "swept");
                         metrics::sweeps(rule).increment(1);
                     }

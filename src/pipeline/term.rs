@@ -13,6 +13,7 @@ use tracing::{info, warn};
 use super::delay::Delays;
 use super::executor::Executor;
 use super::failures::Failures;
+use super::filler::Filler;
 use super::leadership::Watchdog;
 use super::ledger::Ledger;
 use super::replay::Replays;
@@ -21,6 +22,7 @@ use super::sampler::Sampler;
 use super::state::{Progress, Saved};
 use super::sweeper::Sweeper;
 use super::{Daemon, auditor, follower};
+use crate::backoff::Backoff;
 use crate::feed;
 use crate::observe::Role;
 use crate::source::{Position, Visibility};
@@ -38,6 +40,7 @@ pub(super) struct Term {
     pub executor: Executor,
     pub delays: Delays,
     pub sweeper: Sweeper,
+    pub filler: Filler,
     pub sampler: Sampler,
     pub failures: Failures,
     /// Replays for second deletes that memory had no room for.
@@ -116,6 +119,7 @@ impl Term {
             executor: Executor::default(),
             delays: Delays::default(),
             sweeper: Sweeper::default(),
+            filler: Filler::default(),
             sampler: Sampler::default(),
             failures: Failures::default(),
             overflow: Replays::new("overflow"),
@@ -125,6 +129,20 @@ impl Term {
         term.spawn(|term| async move { term.visibility.run(&term.daemon.health).await });
         term.spawn(|term| async move { term.sweeper.run(&term).await });
         term.spawn(|term| async move { term.failures.run(&term.daemon).await });
+        term.spawn(|term| async move { term.filler.run(&term).await });
+        term.spawn(|term| async move {
+            let mut backoff = Backoff::default();
+            while term
+                .daemon
+                .worker
+                .semaphores
+                .recover(&term.daemon.rules())
+                .await
+                .is_err()
+            {
+                backoff.wait().await;
+            }
+        });
         term.spawn(|term| async move { term.overflow.run(&term).await });
         term.spawn(|term| async move { term.repairs.run(&term).await });
         if let Some(every) = daemon.config.audit {

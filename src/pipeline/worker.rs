@@ -4,18 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join};
-use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
+use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::Instant;
 use tracing::debug;
 
 use super::permit::Permits;
-use crate::cache::{self, Cache, Claim, Guard};
+use super::semaphores::Semaphores;
+use crate::cache::{self, Bloom, Cache, Claim, Guard, Mode};
 use crate::config::Config;
 use crate::observe::metrics;
-use crate::operation::{Action, Failure, Keys, Operation, Value};
-use crate::rules::{Rule, Rules, Work, Write};
-use crate::source::{self, Page, Queries};
+use crate::operation::{Action, Failure, Operation};
+use crate::rules::{Rule, Rules, Write};
+use crate::source::Queries;
 
 /// How many locks or queries of one batch are waited for at once.
 pub(super) const UNITS_AT_ONCE: usize = 256;
@@ -25,6 +25,7 @@ const FORMER_LOCK_WAIT: Duration = Duration::from_secs(5);
 pub struct Worker {
     pub cache: Arc<Cache>,
     pub queries: Queries,
+    pub semaphores: Semaphores,
 }
 
 /// The rules and the permits that some work is done under.
@@ -38,9 +39,34 @@ pub(super) struct Job<'a> {
 impl Worker {
     pub fn new(cache: Arc<Cache>, config: &Config) -> Self {
         Self {
+            semaphores: Semaphores::new(cache.clone(), config),
             cache,
             queries: Queries::new(config.mysql.clone()),
         }
+    }
+
+    /// These writes with the answers to their queries in their place.
+    pub async fn answer(
+        &self,
+        writes: Vec<Operation>,
+        rules: Arc<Rules>,
+    ) -> Result<Vec<Arc<Operation>>, String> {
+        let (job, mut answered) = (
+            Job {
+                worker: self,
+                rules,
+                permits: None,
+            },
+            Vec::new(),
+        );
+        for write in writes.into_iter().map(Arc::new) {
+            answered.push(if write.has_queries() {
+                job.refreshed(&write).await?
+            } else {
+                write
+            });
+        }
+        Ok(answered)
     }
 
     /// Carries out safe forms, as a retry does, and returns what failed again.
@@ -118,9 +144,7 @@ impl Job<'_> {
     pub async fn give_up(&self, operation: &Arc<Operation>, error: String) -> Failure {
         debug!(rule = &*operation.rule, "{error}");
         let safe = operation.safe();
-        if !matches!(safe.action, Action::QueryKeys { .. }) {
-            self.worker.cache.apply(&[&*safe]).await;
-        }
+        self.apply(vec![safe.clone()], None).await;
         Failure {
             operation: Arc::unwrap_or_clone(safe),
             error,
@@ -145,17 +169,55 @@ impl Job<'_> {
         }
     }
 
-    /// The Redis part. A write that may not land, or does not, becomes a delete.
+    /// The Redis part. Keys are broadcast even if they have failed, which does no harm.
     async fn apply(&self, operations: Vec<Arc<Operation>>, lock: Option<Claim>) -> Vec<Failure> {
+        let mut failures = self.change(&operations, lock).await;
+        for operation in operations {
+            if let Err(error) = self.follow(&operation).await {
+                failures.push(Failure {
+                    operation: Arc::unwrap_or_clone(operation.safe()),
+                    error: error.to_string(),
+                    refused: matches!(error, cache::Error::Refused(_)),
+                });
+            }
+        }
+        failures
+    }
+
+    /// Adds to a filter, or broadcasts keys.
+    async fn follow(&self, operation: &Operation) -> Result<(), cache::Error> {
+        let cache = &self.worker.cache;
+        if let Action::Add { filter, values } = &operation.action {
+            // One that is absent will be created and filled, with these values too.
+            if let Some(bloom) = Bloom::open(cache, operation.redis_db, filter.as_bytes()).await? {
+                bloom.add(&Vec::from_iter(values.iter())).await?;
+                metrics::keys_written(&operation.rule).increment(values.len() as u64);
+            }
+            metrics::operations(&operation.rule).increment(values.len() as u64);
+        }
+        match self
+            .rules
+            .get(&operation.rule)
+            .and_then(|rule| rule.broadcast.as_ref())
+        {
+            Some(channel) if operation.action.names_keys() => {
+                cache.broadcast(channel, operation).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes and writes. A write that may not land, or does not, becomes a delete.
+    async fn change(&self, operations: &[Arc<Operation>], lock: Option<Claim>) -> Vec<Failure> {
         let (mut writes, mut deletes, mut until) = (Vec::new(), Vec::new(), None);
         for operation in operations {
             match self
-                .writing(&operation)
-                .and_then(|_| self.permits?.deadline(&operation))
+                .writing(operation)
+                .and_then(|_| self.permits?.deadline(operation))
             {
                 Some(deadline) => {
                     until = until.into_iter().chain([deadline]).min();
-                    writes.push(operation);
+                    writes.push(&**operation);
                 }
                 None => deletes.push(operation.safe()),
             }
@@ -167,6 +229,7 @@ impl Job<'_> {
         let guard = Guard {
             until: lock.as_ref().map_or(until, |lock| lock.until.min(until)),
             lock,
+            mode: Mode::Change,
         };
         let write = async {
             let failures = cache.apply_guarded(&writes, Some(&guard)).await;
@@ -187,7 +250,7 @@ impl Job<'_> {
     }
 
     /// The rule of a write, unless it has been edited since.
-    fn writing(&self, operation: &Operation) -> Option<(&Rule, &Write)> {
+    pub fn writing(&self, operation: &Operation) -> Option<(&Rule, &Write)> {
         let Action::Write { storage, .. } = &operation.action else {
             return None;
         };
@@ -199,106 +262,4 @@ impl Job<'_> {
                 .filter(|write| write.storage == *storage)?,
         ))
     }
-
-    /// The same write with the answers to its queries in their place.
-    async fn refreshed(&self, unit: &Arc<Operation>) -> Result<Arc<Operation>, String> {
-        let refresh = self
-            .writing(unit)
-            .and_then(|(rule, write)| Some((rule, write, rule.work.query()?)));
-        let (
-            Some((rule, write, query)),
-            Action::Write {
-                keys,
-                values,
-                storage,
-            },
-        ) = (refresh, &unit.action)
-        else {
-            return Ok(unit.safe());
-        };
-        let answer = |index| async move {
-            let Value::Query(parameters) = Value::read(values.get(index)) else {
-                return Ok(values.get(index).to_vec());
-            };
-            let key = keys.get(index);
-            if storage.only_if_cached
-                && !self
-                    .worker
-                    .cache
-                    .exists(unit.redis_db, key)
-                    .await
-                    .unwrap_or(true)
-            {
-                return Ok(Vec::new());
-            }
-            let arguments = query.arguments(parameters)?;
-            write.value_of(&counted(rule, self.worker.queries.fetch(&query.sql, &arguments)).await?)
-        };
-        let values: Vec<_> = stream::iter(0..keys.len())
-            .map(answer)
-            .buffered(16)
-            .try_collect()
-            .await?;
-        let values = Keys::from_iter(values);
-        let action = Action::Write {
-            keys: keys.clone(),
-            values,
-            storage: storage.clone(),
-        };
-        Ok(Arc::new(Operation {
-            locks: unit.locks.clone(),
-            sequence: unit.sequence,
-            ..unit.with(action)
-        }))
-    }
-
-    /// Deletes the keys that the query names as they arrive, and returns those that failed.
-    async fn query_keys(
-        &self,
-        unit: &Operation,
-        parameters: &[u8],
-    ) -> Result<Vec<Failure>, String> {
-        // After a reload, these parameters may be those of an earlier version of the rule.
-        let fitting = self
-            .rules
-            .versions(&unit.rule)
-            .find_map(|rule| match &rule.work {
-                Work::QueryKeys(query) => Some((rule, query, query.arguments(parameters).ok()?)),
-                _ => None,
-            });
-        let (rule, query, arguments) = fitting.ok_or("the rule no longer has this keys_query")?;
-        let failures = Mutex::new(Vec::new());
-        let delete = |page: Page| {
-            let (deletes, failures) = (rule.deletes_of(&page), &failures);
-            async move {
-                let deletes = deletes.map_err(source::Error::Unfit)?;
-                let failed = self
-                    .perform(deletes.into_iter().map(Arc::new).collect())
-                    .await;
-                // With Redis away the whole query is retried, rather than its result kept.
-                match failed.iter().find(|failure| !failure.refused) {
-                    Some(away) => Err(source::Error::Away(away.error.clone())),
-                    None => {
-                        failures.lock().extend(failed);
-                        Ok(())
-                    }
-                }
-            }
-        };
-        counted(
-            rule,
-            self.worker.queries.stream(&query.sql, &arguments, delete),
-        )
-        .await?;
-        Ok(failures.into_inner())
-    }
-}
-
-async fn counted<T>(
-    rule: &Rule,
-    query: impl Future<Output = Result<T, source::Error>>,
-) -> Result<T, String> {
-    let result = query.await;
-    metrics::queries(&rule.name, if result.is_ok() { "done" } else { "failed" }).increment(1);
-    result.map_err(|error| format!("the query failed: {error}"))
 }

@@ -52,6 +52,12 @@ pub fn steps(rules: &Rules, table: &TableName, layout: &Layout, catalog: &Catalo
                     .ok_or_else(String::new)
             };
             for rule in rules.mapping(reached.table) {
+                // A delete gives a Bloom filter nothing new, unless a NULL brings rows into its set.
+                if matches!((&rule.work, &trigger), (Work::Bloom(_), Trigger::Deleted))
+                    && rule.conditions.is_empty()
+                {
+                    continue;
+                }
                 // A column that was set to NULL gives the default, which the parent cannot.
                 let derivable = |target: &Target| {
                     !target.templates().any(Template::has_default)

@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::Rule;
+use super::{Rule, Work};
 use crate::operation::{Action, Keys, Locks, Operation, Shape};
 
 /// Keyed by a rule's [`address`] and something more.
@@ -30,6 +30,10 @@ pub enum List {
     Keys,
     /// Parameters for the rule's `keys_query`.
     Queries,
+    /// Values for its Bloom filter.
+    Members,
+    /// No list, but a request to fill that filter.
+    Fill,
 }
 
 /// A key, what goes with it, and its lock.
@@ -99,6 +103,11 @@ impl Collector {
         for ((_, list), (rule, entries)) in self.lists.drain() {
             let [keys, extras, names] = entries.finish();
             let mut operation = rule.operation(match (list, rule.work.write()) {
+                (List::Fill, _) => Action::Fill,
+                (List::Members, _) if let Work::Bloom(filter) = &rule.work => Action::Add {
+                    filter: filter.name.clone(),
+                    values: keys,
+                },
                 (List::Queries, _) => Action::QueryKeys { parameters: keys },
                 (_, Some(write)) => Action::Write {
                     keys,

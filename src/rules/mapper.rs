@@ -161,6 +161,9 @@ impl Mapper {
         only: fn(&Rule) -> bool,
     ) {
         for rule in self.rules.mapping(table).filter(|rule| only(rule)) {
+            if let Work::Bloom(_) = rule.work {
+                self.sink.refill(rule, cause);
+            }
             for target in &rule.targets {
                 self.sink
                     .sweep(rule, target.shape(layout, rule).as_ref(), cause);

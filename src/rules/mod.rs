@@ -10,6 +10,7 @@ mod mapper;
 mod plan;
 mod prepared;
 mod query;
+mod reading;
 mod review;
 mod sink;
 mod target;
@@ -27,11 +28,12 @@ pub use format::{Fields, Format};
 pub use mapper::Mapper;
 pub use prepared::Prepared;
 pub use query::Query;
+pub use reading::Reading;
 pub use review::{Finding, Severity, review, suggest};
 pub use target::Target;
 pub use template::{Encoding, Rendering, Template};
 pub use trial::{Entry, TextRow};
-pub use work::{Lock, Work, Write};
+pub use work::{Filter, Lock, Work, Write};
 
 use crate::observe::Listed;
 use crate::operation::{Action, Operation};
@@ -48,6 +50,10 @@ pub struct Rule {
     pub targets: Vec<Target>,
     pub work: Work,
     pub lock: Option<Lock>,
+    /// The name of the semaphore that its queries take a permit of.
+    pub semaphore: Option<String>,
+    /// The channel that its keys are published on.
+    pub broadcast: Option<String>,
     /// If given, an update counts only if it changes one of these or a column that the rule uses.
     pub watch_columns: Option<Vec<String>>,
     pub conditions: Vec<Condition>,
@@ -150,10 +156,18 @@ impl Rules {
         self.iter().filter(|rule| rule.maps(table))
     }
 
-    /// Regular expressions for the keys that no sweep may touch: the rules' locks, and what
+    /// Regular expressions for the keys that no sweep may touch: the rules' locks and filters, and what
     /// Redisson keeps beside them.
     pub fn reserved(&self, catalog: &Catalog) -> BTreeSet<String> {
-        let mut reserved = BTreeSet::new();
+        let filters = self.iter().filter_map(|rule| match &rule.work {
+            Work::Bloom(filter) => {
+                Some(String::from_iter(template::escape(filter.name.as_bytes())))
+            }
+            _ => None,
+        });
+        let mut reserved: BTreeSet<_> = filters
+            .map(|name| format!(r"{name}|\{{?{name}\}}?:config"))
+            .collect();
         for (table, layout) in catalog.iter() {
             for (rule, lock) in self
                 .iter()

@@ -31,6 +31,8 @@ pub enum Source {
         of_one_row: bool,
     },
     KeysQuery(BoundQuery),
+    /// The value for a Bloom filter.
+    Member(Bound),
 }
 
 #[derive(Clone)]
@@ -79,6 +81,7 @@ impl Source {
     pub fn bind(work: &Work, all: &[Column], columns: &Columns) -> Result<Self, String> {
         Ok(match work {
             Work::Delete => Self::Nothing,
+            Work::Bloom(filter) => Self::Member(filter.value.bind(columns)?),
             Work::QueryKeys(query) => Self::KeysQuery(query.bind(columns)?),
             Work::Rewrite(write) => Self::Row(write.format.bind(all, columns)?),
             Work::Refresh(query, write) => Self::Query {
@@ -93,6 +96,7 @@ impl Source {
     fn columns(&self) -> Vec<usize> {
         match self {
             Self::Nothing => Vec::new(),
+            Self::Member(value) => value.columns.clone(),
             Self::Row(format) => format.columns(),
             Self::Query { query, .. } | Self::KeysQuery(query) => query.columns().collect(),
         }
@@ -150,7 +154,7 @@ impl Step {
 
     /// The step for the rows of a table that the rule maps. What no longer fits the table is
     /// left out in a way that removes more.
-    fn direct(rule: &Arc<Rule>, layout: &Layout, columns: &Columns) -> Self {
+    pub fn direct(rule: &Arc<Rule>, layout: &Layout, columns: &Columns) -> Self {
         let from_row = !matches!(rule.work, Work::QueryKeys(_));
         let bind = |target: &Target| target.bind(columns).ok().filter(|_| from_row);
         let mut step = Self::new(rule, Trigger::Always, layout, bind, columns);
@@ -168,23 +172,23 @@ impl Step {
         if !fits && from_row {
             return step;
         }
+        step.source = source;
         if let Some(names) = &rule.watch_columns {
-            let used = step
-                .outputs
-                .iter()
-                .flat_map(|output| output.columns.iter().copied());
-            let used = used
-                .chain(step.conditions.iter().map(|c| c.column))
-                .chain(source.columns());
-            let watched = names
-                .iter()
-                .map(|name| layout.index_of(name))
-                .chain(used.map(Some));
-            step.trigger = watched
-                .collect::<Option<_>>()
-                .map_or(Trigger::Always, Trigger::Watched);
+            let watched = names.iter().map(|name| layout.index_of(name));
+            let watched: Option<_> = watched.chain(step.columns().map(Some)).collect();
+            step.trigger = watched.map_or(Trigger::Always, Trigger::Watched);
         }
-        Self { source, ..step }
+        step
+    }
+
+    /// The columns that the step reads.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        let keys = self
+            .outputs
+            .iter()
+            .flat_map(|output| output.columns.iter().copied());
+        let conditions = self.conditions.iter().map(|condition| condition.column);
+        keys.chain(conditions).chain(self.source.columns())
     }
 }
 

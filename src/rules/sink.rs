@@ -8,8 +8,8 @@ use tracing::{error, warn};
 
 use super::collector::{Collector, List, address};
 use super::plan::{Output, Source, Step};
-use super::template::Rendering;
-use super::{Rule, Target};
+use super::template::{Bound, Rendering};
+use super::{Rule, Target, Work};
 use crate::observe::metrics;
 use crate::operation::{Shape, Value};
 use crate::source::{Cause, Presence, Row, RowChange, Unknown, Values};
@@ -47,6 +47,18 @@ impl Sink {
         let after = change.after.filter(|_| fits != Some(false));
         let exact = certain && fits.is_some();
 
+        if let Work::Bloom(_) = step.rule.work {
+            let is_known = |value: &Bound| {
+                before.is_some() && step.conditions.is_empty() && !change.changes(&value.columns)
+            };
+            return match (&step.source, after) {
+                (Source::Member(value), Some(row)) if !is_known(value) => {
+                    self.member(step, value, &row)
+                }
+                (Source::Member(_), _) => {}
+                _ => self.refill(&step.rule, step.trigger.cause()),
+            };
+        }
         if let Source::KeysQuery(query) = &step.source {
             for row in [before, after].iter().flatten() {
                 self.value.clear();
@@ -79,6 +91,64 @@ impl Sink {
         }
     }
 
+    /// The same for a row as it stands in its table.
+    pub fn standing(&mut self, step: &Step, row: &(impl Values + ?Sized)) {
+        let scratch = &mut self.rendered[0].bytes;
+        if !step
+            .conditions
+            .iter()
+            .all(|c| c.holds(row, scratch) == Some(true))
+        {
+            return;
+        }
+        if let Source::Member(value) = &step.source {
+            return self.member(step, value, row);
+        }
+        for output in &step.outputs {
+            if matches!(output.target, Some(Target::Key(_))) && self.value_of(step, row).is_ok() {
+                // A row that gives no key has none to warm.
+                let _ = self.output(step, output, row);
+            }
+        }
+    }
+
+    fn member(&mut self, step: &Step, value: &Bound, row: &(impl Values + ?Sized)) {
+        let out = &mut self.rendered[0];
+        match value.render(row, out) {
+            Ok(Presence::Value) => {
+                self.collector
+                    .push(&step.rule, List::Members, (&out.bytes, None, None))
+            }
+            Ok(Presence::Null) => {}
+            Err(Unknown) => self.refill(&step.rule, step.trigger.cause()),
+        }
+    }
+
+    /// What a Bloom rule has in place of a sweep.
+    pub fn refill(&mut self, rule: &Arc<Rule>, cause: Cause) {
+        self.collector.push(rule, List::Fill, (&[], None, None));
+        if self.is_due(rule, cause.label()) {
+            warn!(
+                rule = &*rule.name,
+                "filling the filter again: {}",
+                cause.explanation()
+            );
+        }
+    }
+
+    fn value_of(&mut self, step: &Step, row: &(impl Values + ?Sized)) -> Result<(), Unknown> {
+        match &step.source {
+            Source::Row(format) => {
+                format.render([row].into_iter(), &mut self.rendered[0], &mut self.value)
+            }
+            Source::Query { query, .. } => {
+                Value::Query(b"").begin(&mut self.value);
+                query.write(row, &mut self.value)
+            }
+            Source::Nothing | Source::KeysQuery(_) | Source::Member(_) => Err(Unknown),
+        }
+    }
+
     /// Works out the value for the key of the new row or of the old one.
     fn fill(
         &mut self,
@@ -88,34 +158,26 @@ impl Sink {
         is_new: bool,
         change: RowChange,
     ) -> Result<(), Unknown> {
-        match &step.source {
-            Source::Row(format) if is_new => {
-                format.render([row].into_iter(), &mut self.rendered[0], &mut self.value)?
-            }
-            Source::Row(_) => Value::Gone.begin(&mut self.value),
+        let instead = match &step.source {
+            _ if is_new => None,
+            Source::Row(_) => Some(Value::Gone),
             // The old row's parameters may find a row that is no longer this key's, and a query
             // of one row need not know of the rule's `where`.
-            Source::Query { query, of_one_row } if !is_new => {
+            Source::Query { query, of_one_row } => {
                 let key_decides = query
                     .columns()
                     .all(|column| output.key_columns.contains(&column));
                 let left = change.after.is_some() && !change.changes(&output.key_columns);
-                if !key_decides || left && *of_one_row {
-                    if *of_one_row {
-                        Value::Gone
-                    } else {
-                        Value::Unknown
-                    }
-                    .begin(&mut self.value);
-                    return Ok(());
+                match of_one_row {
+                    true => (left || !key_decides).then_some(Value::Gone),
+                    false => (!key_decides).then_some(Value::Unknown),
                 }
-                return self.fill(step, output, row, true, change);
             }
-            Source::Query { query, .. } => {
-                Value::Query(b"").begin(&mut self.value);
-                query.write(row, &mut self.value)?;
-            }
-            Source::Nothing | Source::KeysQuery(_) => return Err(Unknown),
+            _ => None,
+        };
+        match instead {
+            Some(value) => value.begin(&mut self.value),
+            None => self.value_of(step, row)?,
         }
         Ok(())
     }

@@ -86,6 +86,12 @@ impl Rule {
                 Value::Query(b"").begin(&mut value);
                 query.write(cells, &mut value)
             }
+            Source::Member(member) => {
+                let mut out = Rendering::default();
+                member
+                    .render(cells, &mut out)
+                    .map(|_| Value::Text(&out.bytes).begin(&mut value))
+            }
             Source::Nothing => Ok(()),
         };
         rendered.map_err(|Unknown| "the row's values do not make the rule's value")?;

@@ -13,6 +13,16 @@ pub enum Work {
     QueryKeys(Query),
     Rewrite(Write),
     Refresh(Query, Write),
+    /// Adds to a Bloom filter. Such a rule has no targets, so nothing can remove its key.
+    Bloom(Filter),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Filter {
+    pub name: Arc<str>,
+    pub value: Template,
+    pub expected_items: u64,
+    pub false_positive_rate: f64,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -36,20 +46,21 @@ impl Work {
             Self::QueryKeys(_) => "delete, by keys_query",
             Self::Rewrite(_) => "rewrite",
             Self::Refresh(..) => "refresh",
+            Self::Bloom(_) => "bloom",
         }
     }
 
     pub fn query(&self) -> Option<&Query> {
         match self {
             Self::QueryKeys(query) | Self::Refresh(query, _) => Some(query),
-            Self::Delete | Self::Rewrite(_) => None,
+            Self::Delete | Self::Rewrite(_) | Self::Bloom(_) => None,
         }
     }
 
     pub fn write(&self) -> Option<&Write> {
         match self {
             Self::Rewrite(write) | Self::Refresh(_, write) => Some(write),
-            Self::Delete | Self::QueryKeys(_) => None,
+            Self::Delete | Self::QueryKeys(_) | Self::Bloom(_) => None,
         }
     }
 }

@@ -23,7 +23,7 @@ pub use binlog::{Cause, Change, Reader, decode};
 pub use error::{Error, Malformed};
 pub use input::little;
 pub use position::Position;
-pub use query::{Limits, Page, Parameter, Queries};
+pub use query::{Chunks, Limits, Page, Parameter, Queries};
 pub use row::{Presence, Row, RowChange, Rows, RowsKind, Table, Unknown, Values};
 pub use schema::{
     Catalog, Column, Ddl, Effect, Filter, ForeignKey, Kind, Layout, Reaction, Statement, TableName,

@@ -97,6 +97,16 @@ impl Visibility {
         }
     }
 
+    /// The same for the source alone.
+    pub async fn wait_on_source(&self, position: &Position) {
+        self.want(position);
+        let mut pause = Pause::default();
+        let is_behind = |server: &Watched| server.is_source && server.since(position).is_none();
+        while self.servers.iter().any(is_behind) && self.since(position).is_none() {
+            pause.wait().await;
+        }
+    }
+
     /// Does the asking, for ever.
     pub async fn run(&self, health: &Health) {
         let both = |server| {

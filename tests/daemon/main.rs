@@ -2,6 +2,7 @@
 
 mod audit;
 mod check;
+mod cold_cache;
 mod commands;
 mod connections;
 mod deletes;

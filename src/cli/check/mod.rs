@@ -1,5 +1,6 @@
 //! `cachetail check`: the file, and then each server. It reports all that it finds at once.
 
+mod filters;
 mod keys;
 mod mysql;
 mod redis;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Findings, Level, keys};
+use super::{Findings, Level, filters, keys};
 use crate::cache::{Cache, Error};
 use crate::config::Config;
 use crate::rules::{Rule, Target};
@@ -49,6 +49,7 @@ pub async fn check(config: &Config, catalog: &Catalog, findings: &mut Findings) 
             commands(&cache, rule, findings).await?;
         }
         keys::check(config, &cache, catalog, findings).await?;
+        filters::check(config, &cache, catalog, findings).await;
         sweep_cost(config, &cache, findings).await
     };
     match checks.await {

@@ -12,6 +12,7 @@ pub use encoding::Encoding;
 pub use render::{Bound, Columns, Rendering};
 
 pub use filter::Filter;
+pub use shape::escape;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Template {
@@ -48,6 +49,14 @@ impl Template {
 
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.placeholders().map(|p| p.column.as_str())
+    }
+
+    /// Its text, if it has no placeholders.
+    pub fn constant(&self) -> Option<String> {
+        match &self.parts[..] {
+            [Part::Literal(text)] => Some(text.clone()),
+            _ => None,
+        }
     }
 
     /// Whether a row with a NULL in it still has a key.

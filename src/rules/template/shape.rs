@@ -126,7 +126,7 @@ fn date_regex(part: &DatePart) -> String {
 }
 
 /// A regular expression, in ASCII, for exactly these bytes.
-pub(super) fn escape(bytes: &[u8]) -> impl Iterator<Item = char> {
+pub fn escape(bytes: &[u8]) -> impl Iterator<Item = char> {
     bytes.iter().flat_map(|&byte| {
         let digit = |value: u8| b"0123456789abcdef"[usize::from(value)];
         let (text, length) = match byte.is_ascii_alphanumeric() || byte == b':' {

@@ -1,5 +1,6 @@
 //! The rules' own queries: read-only, with bound parameters, and limited in number, time and size.
 
+mod chunks;
 mod parameter;
 mod result;
 
@@ -10,6 +11,7 @@ use mysql_async::prelude::Queryable;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+pub use chunks::Chunks;
 pub use parameter::Parameter;
 
 use super::session::within;
@@ -69,14 +71,24 @@ impl Queries {
 
     /// The whole result of a query.
     pub async fn fetch(&self, sql: &str, parameters: &[Parameter]) -> Result<Page, Error> {
-        let (mut whole, limit) = (Page::default(), self.settings.queries.result_bytes);
+        self.gather(sql, parameters, self.settings.queries.result_bytes)
+            .await
+    }
+
+    async fn gather(
+        &self,
+        sql: &str,
+        parameters: &[Parameter],
+        limit: usize,
+    ) -> Result<Page, Error> {
+        let mut whole = Page::default();
         let gather = |page: Page| {
             whole.columns = page.columns;
             whole.rows.extend(page.rows);
             whole.bytes += page.bytes;
             let too_large = || {
                 Error::Unfit(format!(
-                    "the result is larger than queries.result_bytes, {limit}"
+                    "the result is larger than its limit of {limit} bytes"
                 ))
             };
             std::future::ready((whole.bytes <= limit).then_some(()).ok_or_else(too_large))

@@ -1,0 +1,123 @@
+//! `cachetail warm [RULE...]`
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{Usage, connect_redis, find_rule};
+use crate::cache::Lease;
+use crate::config::Config;
+use crate::pipeline::Worker;
+use crate::rules::{Rule, Work};
+use crate::source::{Session, TableName};
+use crate::warm::Warmer;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The rules' names [default: every rewrite, refresh and Bloom rule]
+    rules: Vec<String>,
+    /// Rows to read in a second, at the most
+    #[arg(long, default_value = "20000")]
+    rate: NonZeroU32,
+    /// Hold this Redisson RCountDownLatch, and count it down a rule at a time
+    #[arg(long, value_name = "NAME")]
+    latch: Option<String>,
+}
+
+pub async fn run(config: &Config, options: Options) -> Result<()> {
+    let rules = choose(config, &options.rules)?;
+    let worker = Worker::new(connect_redis(config).await?, config);
+    let record = Lease::new(worker.cache.clone(), &config.name, "")
+        .record()
+        .await;
+    ensure!(
+        record.is_ok_and(|record| record.is_some())
+            || config
+                .state_dir
+                .join(format!("{}.json", config.name))
+                .exists(),
+        "no daemon named {:?} has run yet, so nothing would keep these keys true; start `cachetail run` first",
+        config.name
+    );
+    worker.semaphores.recover(&config.rules).await?;
+    let count_down = async |left: usize| match &options.latch {
+        Some(name) => {
+            worker
+                .cache
+                .set_latch(config.redis.db, name.as_bytes(), left as u64)
+                .await
+        }
+        None => Ok(()),
+    };
+    count_down(rules.len()).await?;
+    for (done, rule) in rules.iter().enumerate() {
+        let style =
+            ProgressStyle::with_template("{msg} {wide_bar} {human_pos} of about {human_len} rows")?;
+        let bar = ProgressBar::new(estimate(config, rule).await?).with_style(style);
+        bar.set_message(rule.name.to_string());
+        let warmer = Warmer {
+            worker: &worker,
+            mysql: &config.mysql,
+            rules: config.rules.clone(),
+            rows_per_second: options.rate,
+            progress: &|rows| bar.inc(rows as u64),
+        };
+        warmer
+            .warm(rule)
+            .await
+            .with_context(|| format!("rule {:?}", rule.name))?;
+        bar.finish_and_clear();
+        eprintln!("rule {:?}: warmed from {} rows", rule.name, bar.position());
+        count_down(rules.len() - done - 1).await?;
+    }
+    Ok(())
+}
+
+fn choose<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'a Arc<Rule>>, Usage> {
+    let has_values =
+        |rule: &Rule| rule.work.write().is_some() || matches!(rule.work, Work::Bloom(_));
+    let stays_cold = |rule: &Rule| {
+        rule.work
+            .write()
+            .is_some_and(|write| write.storage.only_if_cached)
+    };
+    let rules: Vec<_> = match names {
+        [] => config
+            .rules
+            .iter()
+            .filter(|rule| has_values(rule) && !stays_cold(rule))
+            .collect(),
+        names => names
+            .iter()
+            .map(|name| find_rule(config, name))
+            .collect::<Result<_, _>>()?,
+    };
+    match rules.iter().find(|rule| !has_values(rule)) {
+        Some(rule) => Err(Usage(format!(
+            "rule {:?} only deletes, so it has no values to warm",
+            rule.name
+        ))),
+        None if rules.is_empty() => Err(Usage(
+            "there is no rewrite, refresh or Bloom rule to warm".into(),
+        )),
+        None => Ok(rules),
+    }
+}
+
+/// The server's own guess at the rows of the rule's tables.
+async fn estimate(config: &Config, rule: &Rule) -> Result<u64> {
+    let mut session = Session::open(&config.mysql.endpoint)
+        .await
+        .with_context(|| format!("mysql {}", config.mysql.endpoint))?;
+    let tables = session
+        .query("SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_ROWS FROM information_schema.TABLES")
+        .await?;
+    let mapped = tables
+        .iter()
+        .filter(|row| rule.maps(&TableName::new(row.text(0), row.text(1))));
+    Ok(mapped
+        .filter_map(|row| row.text(2).parse::<u64>().ok())
+        .sum())
+}

@@ -1,0 +1,100 @@
+//! Keeps Bloom filters whole: fills one from its tables when it is new or has been lost, and
+//! wherever another rule would be swept.
+
+use std::collections::HashMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tracing::info;
+
+use super::executor::Batch;
+use super::ledger::Hold;
+use super::term::Term;
+use crate::cache::BloomState;
+use crate::observe::metrics;
+use crate::operation::Action;
+use crate::rules::{Filter, Rule, Work};
+use crate::warm::Warmer;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const ROWS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(99_999);
+
+#[derive(Default)]
+pub(super) struct Filler {
+    /// By rule, the hold of the earliest request.
+    requests: Mutex<HashMap<Arc<str>, Hold>>,
+    arrived: Notify,
+}
+
+impl Filler {
+    /// Takes the requests for fills out of a batch.
+    pub fn request(&self, batch: &mut Batch) {
+        for fill in batch
+            .operations
+            .extract_if(.., |it| it.action == Action::Fill)
+        {
+            self.note(fill.rule.clone(), batch.hold.clone());
+            self.arrived.notify_one();
+        }
+    }
+
+    fn note(&self, rule: Arc<str>, hold: Hold) {
+        let mut requests = self.requests.lock();
+        let earliest = requests.remove(&rule).into_iter().fold(hold, Hold::earlier);
+        requests.insert(rule, earliest);
+    }
+
+    pub async fn run(&self, term: &Term) {
+        loop {
+            let (rules, mut requests) = (
+                term.daemon.rules(),
+                std::mem::take(&mut *self.requests.lock()),
+            );
+            for rule in rules.iter() {
+                let Work::Bloom(filter) = &rule.work else {
+                    continue;
+                };
+                let (part, request) = (
+                    format!("filter {:?}", filter.name),
+                    requests.remove(&rule.name),
+                );
+                match keep_whole(term, rule, filter, request.is_some()).await {
+                    Ok(()) => term.daemon.health.clear(&part),
+                    Err(error) => {
+                        term.daemon.health.warning(&part, error);
+                        request
+                            .into_iter()
+                            .for_each(|hold| self.note(rule.name.clone(), hold));
+                    }
+                }
+            }
+            drop(requests);
+            let _ = tokio::time::timeout(LOOK_EVERY, self.arrived.notified()).await;
+        }
+    }
+}
+
+async fn keep_whole(term: &Term, rule: &Rule, filter: &Filter, asked: bool) -> Result<()> {
+    let warmer = Warmer {
+        worker: &term.daemon.worker,
+        mysql: &term.daemon.config.mysql,
+        rules: term.daemon.rules(),
+        rows_per_second: ROWS_PER_SECOND,
+        progress: &|_| {},
+    };
+    if !asked && warmer.open(rule.redis_db, filter).await?.state().await? == BloomState::Filled {
+        return Ok(());
+    }
+    let caught_up = async {
+        let dispatched = term.dispatched.lock().clone();
+        term.visibility.wait_on_source(&dispatched).await;
+    };
+    warmer.fill(rule.redis_db, filter, caught_up).await?;
+    info!(rule = &*rule.name, "filled the filter {:?}", filter.name);
+    metrics::fills(&rule.name).increment(1);
+    Ok(())
+}
