@@ -1,0 +1,136 @@
+//! Runs cachetail or a peer through a backlog, several times, and keeps the median.
+
+use std::time::{Duration, Instant};
+
+use rig::{Daemon, wait_for};
+
+use crate::backlog::Backlog;
+use crate::cache::{Cache, Goal};
+use crate::stage::Stage;
+
+const MOST_RUNS: usize = 5;
+/// No further run begins after this.
+const ENOUGH: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+pub struct Run {
+    /// Rows a second.
+    pub rate: f64,
+    /// The contender's own CPU time for each row, in microseconds.
+    pub cpu: f64,
+    pub peak_memory: u64,
+}
+
+impl Run {
+    fn of(process: &Daemon, backlog: &Backlog, cache: Cache, goal: Goal, cpu: Duration) -> Self {
+        Self {
+            rate: cache.time(backlog, goal),
+            cpu: (process.cpu_time() - cpu).as_secs_f64() * 1e6 / backlog.rows as f64,
+            peak_memory: process.peak_memory(),
+        }
+    }
+}
+
+/// The median of several runs. Of an even number it is the faster of the middle two.
+pub fn median<T>(stage: &Stage, mut run: impl FnMut() -> T, rate: impl Fn(&T) -> f64) -> T {
+    let (began, mut runs) = (Instant::now(), vec![run()]);
+    while !stage.quick && runs.len() < MOST_RUNS && began.elapsed() < ENOUGH {
+        runs.push(run());
+    }
+    runs.sort_by(|a, b| rate(a).total_cmp(&rate(b)));
+    runs.swap_remove(runs.len() / 2)
+}
+
+/// cachetail under some settings. Each run is a new process.
+pub struct Cachetail<'a> {
+    pub stage: &'a Stage,
+    /// What follows `[mysql]` in its file.
+    pub settings: String,
+    pub cache: Cache<'a>,
+    pub goal: Goal,
+    pub with_standby: bool,
+}
+
+impl<'a> Cachetail<'a> {
+    pub fn new(stage: &'a Stage, settings: impl Into<String>) -> Self {
+        Self {
+            stage,
+            settings: settings.into(),
+            cache: stage.cache(),
+            goal: Goal::Gone,
+            with_standby: false,
+        }
+    }
+
+    pub fn race(&self, backlog: &Backlog) -> Run {
+        let start = || backlog.hand_to(self.stage.daemon(self.cache, &self.settings));
+        let run = || {
+            self.cache.prepare(backlog, self.goal);
+            let (daemon, standby) = (start(), self.with_standby.then(start));
+            let mut run = Run::of(&daemon, backlog, self.cache, self.goal, Duration::ZERO);
+            // Either of the two may have been the leader.
+            if let Some(other) = standby {
+                run.cpu += other.cpu_time().as_secs_f64() * 1e6 / backlog.rows as f64;
+                run.peak_memory = run.peak_memory.max(other.peak_memory());
+            }
+            run
+        };
+        median(self.stage, run, |run| run.rate)
+    }
+}
+
+/// One of `benches/peers`. Its JVM lasts for the whole benchmark, and so stays warm.
+pub struct Peer {
+    pub name: &'static str,
+    pub process: Daemon,
+}
+
+impl Peer {
+    pub fn start(name: &'static str, program: &str) -> Self {
+        let mut process = Daemon::new(program, "");
+        process.spawn();
+        Self { name, process }
+    }
+
+    /// Has the peer follow the table `product` from a position while `body` runs.
+    pub fn follow<T>(&self, stage: &Stage, from: &(String, u64), body: impl FnOnce() -> T) -> T {
+        let (name, mysql, redis) = (self.name, stage.mysql.port(), stage.redis.port());
+        let (file, offset) = from;
+        self.begin_round(&format!(
+            "peer={name}\nmysql={mysql}\nredis={redis}\nfile={file}\noffset={offset}\ntable=product"
+        ));
+        let result = body();
+        self.begin_round("");
+        result
+    }
+
+    fn begin_round(&self, settings: &str) {
+        let rounds = || self.process.log().matches("new round").count();
+        wait_for("the peer to start", || rounds() > 0);
+        let before = rounds();
+        self.process.write_config(settings);
+        wait_for("the peer to begin a round", || rounds() > before);
+    }
+
+    pub fn race(&self, stage: &Stage, backlog: &Backlog) -> Run {
+        let cache = stage.cache();
+        if !stage.quick {
+            // For the JIT compiler: a third of the backlog, and again for as long as is enough.
+            let warm_up = || {
+                cache.fill(&backlog.prefix, backlog.keys / 3);
+                self.follow(stage, &backlog.start, || {
+                    rig::wait_up_to(ENOUGH * 20, "the warm-up", || cache.size() == 0);
+                });
+            };
+            median(stage, warm_up, |()| 0.0);
+        }
+        let run = || {
+            cache.prepare(backlog, Goal::Gone);
+            let cpu = self.process.cpu_time();
+            self.follow(stage, &backlog.start, || {
+                Run::of(&self.process, backlog, cache, Goal::Gone, cpu)
+            })
+        };
+        median(stage, run, |run| run.rate)
+    }
+}

@@ -1,0 +1,28 @@
+//! What is timed, the most important first.
+
+mod actions;
+mod feed;
+mod footprint;
+mod latency;
+mod peers;
+mod recovery;
+mod scale;
+mod shapes;
+
+use crate::stage::Stage;
+
+type Scenario = fn(&Stage);
+
+pub const SCENARIOS: &[(&str, Scenario)] = &[
+    ("bulk", peers::bulk),
+    ("single", peers::single),
+    ("latency", latency::run),
+    ("footprint", footprint::run),
+    ("topologies", scale::topologies),
+    ("actions", actions::run),
+    ("shards", scale::shards),
+    ("retries", recovery::retries),
+    ("sweep", recovery::sweep),
+    ("feed", feed::run),
+    ("shapes", shapes::run),
+];
