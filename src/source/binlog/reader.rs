@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use tokio::time::{Instant, timeout_at};
 use tracing::debug;
 
 use super::cursor::Cursor;
@@ -21,6 +22,10 @@ use crate::source::{
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How many events are read in one go, so that other work gets its turn.
 const MOST_EVENTS: usize = 20_000;
+/// A reader that is this far behind waits up to `GATHER` for more events. The server sends them
+/// in small packets, and a batch for each would cost more than the rows in it.
+const BEHIND: Duration = Duration::from_secs(1);
+const GATHER: Duration = Duration::from_millis(5);
 /// How often an event may fail its checksum before the log itself is taken to be damaged.
 const MOST_BAD_READS: u32 = 3;
 
@@ -150,13 +155,19 @@ impl Reader {
         &mut self,
         mut emit: impl FnMut(Change, &Catalog) -> bool,
     ) -> Result<(), Error> {
+        let deadline = Instant::now() + GATHER;
         for _ in 0..MOST_EVENTS {
             let raw = match (self.next.take(), &mut self.stream) {
                 (Some(raw), _) => Some(raw),
                 (None, Some(stream)) => stream.ready()?,
                 (None, None) => return Err(Error::Away("not connected".into())),
             };
-            let Some(raw) = raw else { break };
+            let Some(raw) = raw else {
+                match self.wait_if_behind(deadline).await? {
+                    true => continue,
+                    false => break,
+                }
+            };
             let mut enough = false;
             let mut emit = |change: Change, catalog: &Catalog| enough |= emit(change, catalog);
             self.handle(&raw, &mut emit).await?;
@@ -165,6 +176,15 @@ impl Reader {
             }
         }
         Ok(())
+    }
+
+    /// Says whether another event has come.
+    async fn wait_if_behind(&mut self, deadline: Instant) -> Result<bool, Error> {
+        let lag = self.committed().and_then(|time| time.elapsed().ok());
+        if lag > Some(BEHIND) && Instant::now() < deadline {
+            timeout_at(deadline, self.wait()).await.unwrap_or(Ok(()))?;
+        }
+        Ok(self.next.is_some())
     }
 
     async fn handle(
