@@ -70,3 +70,8 @@ proptest! {
         templates::CHECK(template.as_bytes());
     }
 }
+
+#[test]
+fn a_date_filter_behind_another_cuts_no_text_that_a_sweep_would_miss() {
+    templates::CHECK(b"{c|trim|date:%Y}\0 a");
+}

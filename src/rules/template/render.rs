@@ -73,11 +73,7 @@ impl Template {
 impl Placeholder {
     fn bind(&self, index: usize, column: &Column) -> Result<Piece, String> {
         let kind = column.kind();
-        let mut changing = self
-            .filters
-            .iter()
-            .filter(|f| !matches!(f, Filter::Default(_)));
-        if let Some(needed) = changing.next().and_then(|first| first.needs(&kind)) {
+        if let Some(needed) = self.filters.iter().find_map(|filter| filter.needs(&kind)) {
             let Column { name, declared, .. } = column;
             return Err(format!(
                 "the filter needs {needed}, but {name:?} is {declared}"
