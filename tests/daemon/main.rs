@@ -26,5 +26,6 @@ mod shop;
 mod standby;
 mod startup;
 mod sweeps;
+mod torture;
 mod values;
 mod visibility;
