@@ -22,7 +22,7 @@ pub struct Stage {
     single: OnceCell<Backlog>,
 }
 
-const PRODUCTS: u64 = 1_000_000;
+pub const PRODUCTS: u64 = 1_000_000;
 
 /// A rule that deletes `<table>:<id>`.
 pub fn rule(table: &str) -> String {

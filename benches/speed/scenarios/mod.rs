@@ -24,5 +24,6 @@ pub const SCENARIOS: &[(&str, Scenario)] = &[
     ("retries", recovery::retries),
     ("sweep", recovery::sweep),
     ("feed", feed::run),
+    ("warm", actions::warm),
     ("shapes", shapes::run),
 ];
