@@ -28,9 +28,14 @@ pub fn topologies(stage: &Stage) {
     report::run("Cluster of three primaries", run, run.rate / plain.rate);
     drop(cluster);
 
-    // The daemon asks a replica only for its position, so this one need not apply the rows.
-    let replica = MySql::start_with(Server::MySql84, &["--replicate-ignore-db=shop"]);
-    replica.replicate_from(&stage.mysql);
+    // The daemon asks a replica only for its position, so this one begins at the end of the log.
+    let replica = MySql::start(Server::MySql84);
+    let (port, (file, offset)) = (stage.mysql.port(), stage.log_end());
+    replica.sql(&format!(
+        "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port},
+             SOURCE_USER = 'root', SOURCE_LOG_FILE = '{file}', SOURCE_LOG_POS = {offset};
+         START REPLICA"
+    ));
     replica.catch_up_with(&stage.mysql);
     let mut cachetail = Cachetail::new(stage, format!("replicas = ['{}']\n{rule}", replica.url()));
     cachetail.with_standby = true;
