@@ -87,7 +87,11 @@ pub(super) fn says_nothing(rule: &Rule, cached: &Content) -> Option<bool> {
         .as_ref()
         .map_or("", |(text, _)| text);
     match cached {
-        Content::Text(text) => Some(["", "null", marker].iter().any(|it| it.as_bytes() == text)),
+        Content::Text(text) => Some(
+            ["", "null", "[]", marker]
+                .iter()
+                .any(|it| it.as_bytes() == text),
+        ),
         Content::Hash(_) => Some(false),
         Content::Unread(_) => None,
     }

@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cache::Cache;
-use crate::config::{Config, Invalid};
+use crate::config::{Config, Invalid, schema};
 use crate::observe::Health;
 use crate::rules::{Rule, suggest};
 
@@ -61,6 +61,8 @@ enum Command {
     /// List, replay or purge dead letters
     #[command(subcommand)]
     Dlq(dlq::Command),
+    /// Print the JSON Schema of the config file
+    Schema,
     /// Print a shell's completions for this program
     Completions { shell: clap_complete::Shell },
 }
@@ -96,6 +98,7 @@ async fn execute(arguments: Arguments) -> Result<()> {
         Command::Init(options) => init::run(path, options).await,
         Command::Explain(options) => explain::run(&config()?, options).await,
         Command::Tail(options) => tail::run(config()?, options).await,
+        Command::Schema => Ok(stdout().write_all(schema().as_bytes())?),
         Command::Status(options) => status::run(path, options).await,
         Command::Completions { shell } => {
             // The generator panics if it cannot write, as on a closed pipe.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::rule::Scalar;
@@ -9,7 +10,7 @@ use crate::operation::whole_match;
 use crate::rules::{Rule, Target, TextRow, Work};
 use crate::source::Column;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
     expecting = "a table such as { row = { id = 7 }, keys = [\"product:7\"] }"

@@ -1,5 +1,6 @@
 //! The `[feed]` section.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::OneOrMany;
@@ -10,7 +11,7 @@ use crate::source::{Filter, TablePattern};
 /// AMQP's limit for a name.
 const LONGEST: usize = 255;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Feed {
     exchange: String,

@@ -4,6 +4,7 @@ mod example;
 mod feed;
 mod file;
 mod rule;
+mod schema;
 mod server;
 mod stamp;
 mod values;
@@ -15,9 +16,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use file::is_yaml;
+pub use schema::schema;
 pub use server::mysql_endpoint;
 pub use stamp::Stamp;
 
@@ -55,8 +58,9 @@ pub struct Invalid {
     pub problems: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "cachetail")]
 struct Written {
     /// Daemons of one name and source are a leader and its standbys. Default: "default".
     name: Option<String>,
@@ -83,17 +87,18 @@ struct Written {
     log: Log,
     // Each is read by itself, so that an error can name its rule.
     #[serde(default)]
+    #[schemars(with = "Vec<rule::Written>")]
     rules: Vec<config::Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Retry {
     /// One retry after each, and then a dead letter.
     delays: Option<Vec<Span>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct DoubleDelete {
     enabled: Option<bool>,
@@ -101,7 +106,7 @@ struct DoubleDelete {
     delay: Option<Span>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Queries {
     /// Default: 8.
@@ -112,14 +117,14 @@ struct Queries {
     result_bytes: Option<u32>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Sweep {
     /// Keys looked at, on each primary. Default: 500000.
     keys_per_second: Option<std::num::NonZeroU32>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Audit {
     enabled: Option<bool>,
@@ -127,14 +132,14 @@ struct Audit {
     every: Option<Span>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Http {
     /// Default: "127.0.0.1:9464".
     listen: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Log {
     #[serde(deserialize_with = "choice")]

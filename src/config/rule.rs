@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use md5::{Digest, Md5};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::example::Example;
@@ -22,8 +23,9 @@ pub struct Defaults {
     pub zone: jiff::tz::TimeZone,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with table and keys")]
+#[schemars(rename = "Rule")]
 pub(super) struct Written {
     /// Default: the table as written.
     #[serde(rename = "name")]
@@ -95,7 +97,7 @@ pub(super) struct Written {
     examples: Vec<Example>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = "expected a list of columns, or a table such as { unitPrice = \"price\" }"
@@ -105,7 +107,7 @@ enum AuditFields {
     Renamed(BTreeMap<String, String>),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
     expecting = "a table such as { name = \"lock:{id}\", kind = \"read-write\" }"
@@ -117,14 +119,15 @@ pub(super) struct WrittenLock {
     wait: Option<Span>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a delay such as \"3s\", or false")]
+#[schemars(rename = "RuleDoubleDelete")]
 enum DoubleDelete {
     Switch(bool),
     Delay(Span),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(expecting = "expected a value, a list of values, { not = value } or { null = true }")]
 enum WrittenTest {
@@ -133,14 +136,14 @@ enum WrittenTest {
     Null { null: bool },
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 enum Scalars {
     One(Scalar),
     Many(Vec<Scalar>),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub(super) enum Scalar {
     Switch(bool),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::tz::{Offset, TimeZone};
 use percent_encoding::percent_decode_str;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
@@ -21,7 +22,7 @@ const IGNORED_STATEMENTS: [&str; 4] = [
     "percona.checksums",
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MySql {
     /// `mysql://user:password@host:port`
@@ -41,7 +42,7 @@ pub struct MySql {
     ignore_statements_on: Option<OneOrMany>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Redis {
     /// `redis://user:password@host:port/database`
@@ -57,14 +58,14 @@ pub struct Redis {
     state_prefix: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Sentinel {
     urls: OneOrMany,
     service: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RabbitMq {
     /// `amqp://user:password@host:port/vhost`
@@ -74,7 +75,7 @@ pub struct RabbitMq {
     tls: Option<WrittenTls>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
     expecting = "a table, such as { ca_file = \"ca.pem\" }, or {} for a public CA"

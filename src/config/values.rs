@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::{Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// A length of time, such as `1s` or `2m 30s`.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Span(pub Duration);
 
@@ -27,7 +28,7 @@ impl TryFrom<String> for Span {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected text in quotes, or a list of such")]
 pub enum OneOrMany {
     One(String),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::rule::Written;
@@ -12,7 +13,7 @@ use crate::cache::BloomShape;
 use crate::operation::Storage;
 use crate::rules::{Dates, Encoding, Fields, Filter, Format, Query, Template, Work, Write};
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     #[default]
@@ -22,7 +23,7 @@ pub enum Action {
     Bloom,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum FormatName {
     Json,
@@ -31,7 +32,7 @@ pub enum FormatName {
     Text,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
     expecting = "a table such as { value = \"null\", ttl = \"1m\" }"

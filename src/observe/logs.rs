@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, stderr};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -13,7 +14,7 @@ pub struct Settings {
     pub level: Verbosity,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     #[default]
@@ -21,7 +22,7 @@ pub enum Format {
     Json,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verbosity {
     Error,

@@ -40,6 +40,19 @@ fn a_sound_setup_passes_and_a_mistyped_key_is_noticed() {
 }
 
 #[test]
+fn a_replica_passes_only_if_it_follows_the_source() {
+    require!(Server::MariaDb, Server::Redis);
+    let (source, redis) = (with_tables(MySql::start(Server::MariaDb)), Redis::start());
+    let replica = MySql::start(Server::MariaDb);
+    let rest = format!("replicas = ['{}']\n{U}", replica.url());
+    let daemon = shop::daemon(&shop::config(&source.url(), &shop::url(&redis), &rest));
+    assert_says(&daemon.cli(&["check"]), 0, &["it has not caught up"]);
+    replica.replicate_from(&source);
+    replica.catch_up_with(&source);
+    assert!(!daemon.cli(&["check"]).stdout.contains("replica"));
+}
+
+#[test]
 fn every_problem_is_reported_at_once() {
     require!(Server::MySql84, Server::Redis);
     let flags = [

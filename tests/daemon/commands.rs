@@ -153,3 +153,12 @@ fn tail_shows_what_would_be_done_and_does_nothing() {
     assert_says(&output, 0, &expected);
     assert_eq!((shop.redis.count(), shop.redis.has("u:1")), (1, true));
 }
+
+#[test]
+fn the_committed_schema_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/config/cachetail.schema.json");
+    assert!(
+        shop::daemon("").cli(&["schema"]).stdout == fs::read_to_string(path).unwrap(),
+        "run: cargo run -- schema > config/cachetail.schema.json"
+    );
+}

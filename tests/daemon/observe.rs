@@ -49,7 +49,7 @@ fn lag_is_nothing_when_idle_and_rises_when_stuck() {
 }
 
 #[test]
-fn systemd_hears_of_readiness_and_of_the_stop() {
+fn systemd_hears_of_readiness_a_reload_and_the_stop() {
     require!(Server::MySql84, Server::Redis);
     let (mysql, redis) = (with_tables(MySql::start(Server::MySql84)), Redis::start());
     let rules = format!("{QUICK}{U}");
@@ -68,6 +68,9 @@ fn systemd_hears_of_readiness_and_of_the_stop() {
     daemon.spawn();
     assert_eq!(next(), "READY=1\nSTATUS=leading\n");
     assert!(daemon.is_ready());
+    daemon.signal("HUP");
+    assert!(next().starts_with("RELOADING=1\nMONOTONIC_USEC="));
+    assert_eq!(next(), "READY=1\n");
     daemon.terminate();
     assert!(next().starts_with("STOPPING=1\n"));
 }
