@@ -47,12 +47,19 @@ pub async fn run(mut config: Config, options: Options) -> Result<()> {
         .findings
         .iter()
         .for_each(|finding| eprintln!("warning: {finding}"));
-    eprintln!("following from {}; nothing is written", survey.end);
+    // Rows from before the layouts were read would show no values, since those may not be theirs.
+    let read_at = survey
+        .catalog
+        .iter()
+        .map(|(_, layout)| &layout.read_at)
+        .next();
+    let from = read_at.unwrap_or(&survey.end).clone();
+    eprintln!("following from {from}; nothing is written");
 
     let mut reader = Reader::new(
         config.mysql.clone(),
         config.rules.tables(),
-        survey.end,
+        from,
         survey.catalog,
     );
     let mut mapper = Mapper::new(config.rules.clone(), Default::default());
