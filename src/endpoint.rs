@@ -34,7 +34,7 @@ impl Password {
     pub fn reveal(&self) -> Result<Option<String>> {
         Ok(match self {
             Self::None => None,
-            Self::Given(password) => Some(password.clone()),
+            Self::Given(password) => Some(password.clone()).filter(|text| !text.is_empty()),
             Self::File(path) => Some(read(path)?.trim_end_matches(['\r', '\n']).to_owned()),
         })
     }

@@ -49,7 +49,7 @@ impl Batch {
 
     /// About how much memory it takes, the task or the queue entry that carries it included.
     pub fn size(&self) -> usize {
-        512 + self.operations.iter().map(|it| it.size()).sum::<usize>()
+        512 + self.reach.size() + self.operations.iter().map(|it| it.size()).sum::<usize>()
     }
 }
 

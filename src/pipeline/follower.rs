@@ -184,6 +184,8 @@ impl Live<'_> {
     async fn skip_gap(&mut self) -> Result<(), Error> {
         self.follower.sweep_all();
         self.follower.reader.skip_to_end().await?;
+        // Prepared XA transactions may have ended in the gap. One that has not is swept at its commit.
+        self.follower.mapper.forget_prepared();
         self.follower.sweep_all();
         let end: &Position = self.follower.reader.position();
         self.term.visibility.restart(end.clone());

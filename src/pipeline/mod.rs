@@ -34,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 pub use start::{Survey, describe_queries, survey};
 pub use worker::Worker;
 
+use crate::backoff::Backoff;
 use crate::cache::{self, Cache, Lease};
 use crate::config::Config;
 use crate::feed::Feed;
@@ -137,6 +138,14 @@ impl Daemon {
 
     async fn reload(self: Arc<Self>, hangups: Signal) {
         reload::watch(&self, hangups).await;
+    }
+
+    /// Gives back the semaphores' permits that the last leader died with.
+    async fn recover_permits(&self) {
+        let mut backoff = Backoff::default();
+        while self.worker.semaphores.recover(&self.rules()).await.is_err() {
+            backoff.wait().await;
+        }
     }
 
     async fn watch_redis(self: Arc<Self>) {

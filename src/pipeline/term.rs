@@ -22,7 +22,6 @@ use super::sampler::Sampler;
 use super::state::{Progress, Saved};
 use super::sweeper::Sweeper;
 use super::{Daemon, auditor, follower};
-use crate::backoff::Backoff;
 use crate::feed;
 use crate::observe::Role;
 use crate::source::{Position, Visibility};
@@ -69,7 +68,6 @@ impl Term {
         let stopped = tokio::select! {
             () = term.follow_and_drain() => true,
             () = watchdog.keep(&term) => false,
-
             () = term.keep_saving(&mut saved, &mut markers) => false,
         };
         // Ending the tasks drops their holds, so the ledger is read for the last time before that.
@@ -130,19 +128,7 @@ impl Term {
         term.spawn(|term| async move { term.sweeper.run(&term).await });
         term.spawn(|term| async move { term.failures.run(&term.daemon).await });
         term.spawn(|term| async move { term.filler.run(&term).await });
-        term.spawn(|term| async move {
-            let mut backoff = Backoff::default();
-            while term
-                .daemon
-                .worker
-                .semaphores
-                .recover(&term.daemon.rules())
-                .await
-                .is_err()
-            {
-                backoff.wait().await;
-            }
-        });
+        term.spawn(|term| async move { term.daemon.recover_permits().await });
         term.spawn(|term| async move { term.overflow.run(&term).await });
         term.spawn(|term| async move { term.repairs.run(&term).await });
         if let Some(every) = daemon.config.audit {

@@ -43,6 +43,10 @@ impl Mapper {
         &self.prepared
     }
 
+    pub fn forget_prepared(&mut self) {
+        self.prepared = Prepared::default();
+    }
+
     /// Takes in a change, and says whether the batch is full.
     pub fn apply(&mut self, change: Change, catalog: &Catalog) -> bool {
         match change {

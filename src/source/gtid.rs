@@ -73,6 +73,11 @@ impl GtidSet {
         (self.mysql.keys()).any(|origin| other.mysql.contains_key(origin))
     }
 
+    pub fn size(&self) -> usize {
+        let ranges = self.mysql.values().map(|ranges| size_of_val(&ranges[..]));
+        128 * (self.mysql.len() + self.mariadb.len()) + ranges.sum::<usize>()
+    }
+
     /// The set as MySQL's dump request takes it.
     pub fn sids(&self) -> Vec<Sid<'static>> {
         let sid = |(Origin(uuid, tag), ranges): (&Origin, &Vec<Range<u64>>)| {

@@ -52,6 +52,11 @@ impl Position {
             }
     }
 
+    /// About how many bytes of memory its GTIDs take.
+    pub fn size(&self) -> usize {
+        self.gtids.as_ref().map_or(0, GtidSet::size)
+    }
+
     /// Whether both come from one database, though perhaps from different servers of it.
     pub fn is_related_to(&self, other: &Self) -> bool {
         let sets = self.gtids.as_ref().zip(other.gtids.as_ref());
