@@ -80,6 +80,10 @@ impl Health {
         (report.heard, report.passed) = (None, None);
     }
 
+    pub fn role(&self) -> Role {
+        self.0.lock().role
+    }
+
     pub fn set_role(&self, role: Role) {
         self.0.lock().role = role;
         metrics::leader().set(u8::from(role == Role::Leader));

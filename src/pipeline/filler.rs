@@ -51,7 +51,7 @@ impl Filler {
     pub async fn run(&self, term: &Term) {
         loop {
             let (rules, mut requests) = (
-                term.daemon.rules(),
+                term.daemon.followed.lock().clone(),
                 std::mem::take(&mut *self.requests.lock()),
             );
             for rule in rules.iter() {
@@ -79,10 +79,12 @@ impl Filler {
 }
 
 async fn keep_whole(term: &Term, rule: &Rule, filter: &Filter, asked: bool) -> Result<()> {
+    // Not newer rules than the reader's, or a row could slip between the fill and the stream.
+    let rules = term.daemon.followed.lock().clone();
     let warmer = Warmer {
         worker: &term.daemon.worker,
         mysql: &term.daemon.config.mysql,
-        rules: term.daemon.rules(),
+        rules,
         rows_per_second: ROWS_PER_SECOND,
         progress: &|_| {},
     };

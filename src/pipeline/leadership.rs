@@ -106,7 +106,7 @@ impl Standby<'_> {
             store.save(&next).await?;
             self.saved = next;
         }
-        if health.report().role != Role::Standby {
+        if health.role() != Role::Standby {
             info!("another daemon leads: standing by");
             health.set_role(Role::Standby);
         }

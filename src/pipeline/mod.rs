@@ -24,6 +24,7 @@ mod term;
 mod worker;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
@@ -152,15 +153,30 @@ impl Daemon {
         self.cache.watch(&self.health).await;
     }
 
-    /// Retries are safe forms, so a standby works them off too.
+    fn stands_by(&self) -> bool {
+        self.health.role() == Role::Standby
+    }
+
+    /// A standby leaves the broker's letters to the leader, whose markers must know of each
+    /// repair. Those on its own disk the leader has replayed, so it may work them off.
     async fn retry(self: Arc<Self>) {
-        self.ladder.run(|letter| self.attempt(letter)).await;
+        let until = async |idle: bool| {
+            while idle != (self.stands_by() && self.config.retry.rabbitmq.is_some()) {
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+        };
+        loop {
+            tokio::select! {
+                () = self.ladder.run(|letter| self.attempt(letter)) => {}
+                () = until(true) => until(false).await,
+            }
+        }
     }
 
     async fn attempt(&self, letter: Arc<Letter>) -> Vec<Failure> {
         let failures = self.worker.repeat(&letter.operations, self.rules()).await;
         let failed: usize = failures.iter().map(|f| f.operation.keys().len()).sum();
-        if letter.refused && failed != letter.key_count() {
+        if letter.refused && failed != letter.key_count() && !self.stands_by() {
             self.history.lock().note_repair();
         }
         failures

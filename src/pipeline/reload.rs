@@ -132,9 +132,7 @@ async fn vet(old: &Rules, config: Config) -> Result<(), Refusal> {
 async fn adopt(daemon: &Daemon, rules: Arc<Rules>) {
     daemon.health.introduce(&daemon.config.name, rules.listed());
     *daemon.rules.lock() = rules.clone();
-    while daemon.health.report().role == Role::Leader
-        && !Arc::ptr_eq(&daemon.followed.lock(), &rules)
-    {
+    while daemon.health.role() == Role::Leader && !Arc::ptr_eq(&daemon.followed.lock(), &rules) {
         sleep(Duration::from_millis(5)).await;
     }
 }

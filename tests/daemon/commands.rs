@@ -142,7 +142,8 @@ fn tail_shows_what_would_be_done_and_does_nothing() {
         shop.mysql
             .sql("REPLACE INTO u VALUES (1, 1); UPDATE u SET v = 0; DO SLEEP(0.05)")
     };
-    let output = shop::during(change, || shop.daemon.cli(&["tail", "-n", "2"]));
+    // The first few may come before the log has confirmed the table's layout, and show as deletes.
+    let output = shop::during(change, || shop.daemon.cli(&["tail", "-n", "40"]));
     let expected = [
         "shop.u update",
         r#"rule "plain": delete u:1"#,

@@ -145,3 +145,32 @@ fn a_daemon_of_another_source_stops_and_says_what_to_set() {
     assert_eq!(other.wait_exit().code(), Some(1));
     shop.check("UPDATE u SET v = 1 WHERE id = 1", &["u:1"], &["u:2"]);
 }
+
+#[test]
+fn only_the_leader_takes_letters_from_the_broker() {
+    require!(Server::MySql84, Server::Redis, Server::RabbitMq4);
+    let broker = rig::RabbitMq::start(Server::RabbitMq4);
+    let delays = ["'200ms'"; 32].join(",");
+    let rest = format!(
+        "[rabbitmq]\nurl = '{}'\n[retry]\ndelays = [{delays}]\n{U}double_delete = false",
+        broker.url()
+    );
+    let mut shop = Shop::with(MySql::start(Server::MySql84), "", &rest);
+    let standby = shop::started(&shop::config(
+        &shop.mysql.url(),
+        &shop::url(&shop.redis),
+        &rest,
+    ));
+    let retries = |daemon: &Daemon| daemon.metric("cachetail_retries_total", &[]);
+    shop.redis
+        .command::<()>(&["ACL", "SETUSER", "default", "resetkeys", "~cachetail:*"]);
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    wait_for("the first retries", || retries(&shop.daemon) >= 4.0);
+    let at_its_start = retries(&standby);
+    wait_for("more retries", || retries(&shop.daemon) >= 10.0);
+    assert_eq!(retries(&standby), at_its_start);
+    shop.daemon.terminate();
+    wait_for("the new leader's retries", || {
+        retries(&standby) > at_its_start
+    });
+}
