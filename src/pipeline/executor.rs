@@ -16,8 +16,9 @@ use crate::observe::metrics;
 use crate::operation::{Failure, Operation};
 use crate::source::Position;
 
-/// How long a key rests after its query, so that a burst of changes makes few queries.
-const QUERY_REST: Duration = Duration::from_millis(100);
+/// How long keys rest after a query or a locked write, so that a burst of changes makes few of
+/// those, and the jobs that follow start together.
+const REST: Duration = Duration::from_millis(100);
 const SLOW_TASK_BYTES: usize = 4096;
 
 /// Operations that were read together.
@@ -88,6 +89,8 @@ pub(super) struct Executor {
     in_flight: Budget<{ 2 << 20 }>,
     /// For work that waits for locks or queries. Nothing else waits for it.
     slow: Budget<{ 16 << 20 }>,
+    /// Finished jobs whose keys are resting.
+    resting: Mutex<Option<Batch>>,
     pub newest: Mutex<Newest>,
     pub permits: Permits,
 }
@@ -177,14 +180,20 @@ impl Term {
         } else if let Some(committed) = batch.committed {
             metrics::invalidation_seconds().record(committed.elapsed().unwrap_or_default());
         }
-        let mut ordered = batch.operations.iter().filter(|it| it.sequence.is_some());
-        if ordered.any(|it| it.has_queries()) {
-            self.spawn(|term| async move {
-                tokio::time::sleep(QUERY_REST).await;
-                term.follow_up(batch);
-            });
-        } else {
-            self.follow_up(batch);
+        if !(batch.operations.iter()).any(|it| it.sequence.is_some() && it.is_slow()) {
+            return self.follow_up(batch);
+        }
+        let mut resting = self.executor.resting.lock();
+        match &mut *resting {
+            Some(earlier) => earlier.operations.extend(batch.operations),
+            None => {
+                *resting = Some(batch);
+                self.spawn(|term| async move {
+                    tokio::time::sleep(REST).await;
+                    let rested = term.executor.resting.lock().take();
+                    rested.into_iter().for_each(|batch| term.follow_up(batch));
+                });
+            }
         }
     }
 

@@ -206,3 +206,15 @@ fn a_query_that_cannot_work_is_refused_at_the_start() {
         assert!(output.stderr.contains(expected), "{}", output.stderr);
     }
 }
+
+#[test]
+fn a_bulk_change_is_refreshed_whole_though_its_second_pass_catches_up() {
+    require!(Server::MySql84, Server::Redis);
+    let query = "SELECT v FROM shop.u WHERE id = :id";
+    let shop = Shop::start("", &refresh("u:{id}", query, ""));
+    shop.mysql.sql("SET cte_max_recursion_depth = 20000; INSERT INTO u
+        WITH RECURSIVE n (id) AS (SELECT 4 UNION ALL SELECT id + 1 FROM n WHERE id < 12003) SELECT id, 0 FROM n");
+    shop.settle();
+    assert_eq!(shop.redis.count(), 12_000);
+    assert_eq!(shop.daemon.metric("cachetail_keys_queued_total", &[]), 0.0);
+}

@@ -23,7 +23,10 @@ pub fn run(stage: &Stage) {
     };
 
     let backlog = stage.products(400_000);
-    let rewrite = race(REWRITE, Goal::Written, &backlog);
+    // One SET a key, as Redis alone gets. With a second pass, this many values would not fit the
+    // memory for waiting operations, and some of the keys would end up deleted.
+    let once = format!("{REWRITE}\ndouble_delete = false");
+    let rewrite = race(&once, Goal::Written, &backlog);
     let value: Vec<u8> = stage.redis.command(&["GET", "product:9999"]);
     let an_hour = || SetOptions::default().with_expiration(SetExpiry::PX(3_600_000));
     let sets = backlog
@@ -31,7 +34,7 @@ pub fn run(stage: &Stage) {
         .map(|key| Cmd::set_options(key, &value, an_hour()));
     let alone = redis_alone(stage, &backlog, Goal::Written, sets);
     report::limit("Redis alone, taking the same SETs", alone, 1.0);
-    report::run("rewrite as JSON", rewrite, rewrite.rate / alone);
+    report::run("rewrite as JSON, once", rewrite, rewrite.rate / alone);
 
     let run = race(REFRESH, Goal::Written, &stage.products(30_000));
     report::run("refresh of distinct keys", run, run.rate / alone);
