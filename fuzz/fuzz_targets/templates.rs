@@ -6,7 +6,7 @@
 
 use cachetail::operation::whole_match;
 use cachetail::rules::{Encoding, Rendering, Template};
-use cachetail::source::{Column, Layout, Presence};
+use cachetail::source::{Column, Kind, Layout, Presence};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let input = String::from_utf8_lossy(bytes);
@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(key) = Template::key(text, encoding)
         && let Some(rendered) = render(&key, value)
     {
-        let sweep = whole_match(&key.regex(&Layout::default())).unwrap();
+        let sweep = whole_match(&key.regex(&Layout::default(), &Kind::Json)).unwrap();
         assert!(rendered.hidden || sweep.is_match(&rendered.bytes));
     }
     if let Ok(pattern) = Template::pattern(text, encoding)

@@ -272,21 +272,15 @@ impl<'a> Routes<'a> {
 fn failures(failed: Failed) -> Vec<Failure> {
     let mut merged = BTreeMap::new();
     for (piece, error) in failed {
-        let kind = (piece.number, matches!(error, Error::Refused(_)));
+        let kind = (piece.number, error.is_refusal());
         let entry = merged
             .entry(kind)
             .or_insert((piece.operation, Vec::new(), error));
         entry.1.extend_from_slice(piece.indexes);
     }
-    let failures = merged
-        .into_iter()
-        .map(|((_, refused), (operation, indexes, error))| {
-            metrics::failures(&operation.rule).increment(indexes.len() as u64);
-            Failure {
-                operation: Arc::unwrap_or_clone(Arc::new(operation.select(&indexes)).safe()),
-                error: error.to_string(),
-                refused,
-            }
-        });
+    let failures = merged.into_values().map(|(operation, indexes, error)| {
+        metrics::failures(&operation.rule).increment(indexes.len() as u64);
+        error.failure(operation.select(&indexes))
+    });
     failures.collect()
 }

@@ -18,6 +18,7 @@ use redis::{
 
 use crate::backoff::Backoff;
 use crate::endpoint::Endpoint;
+use crate::operation::{Failure, Operation};
 
 const DEADLINE: Duration = Duration::from_secs(3);
 
@@ -44,6 +45,21 @@ pub enum Error {
     /// It takes an operator to mend this.
     #[error("{0}")]
     Unfit(String),
+}
+
+impl Error {
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Refused(_))
+    }
+
+    /// What is left to do when `operation` has failed so.
+    pub fn failure(&self, operation: Operation) -> Failure {
+        Failure {
+            operation: operation.into_safe(),
+            error: self.to_string(),
+            refused: self.is_refusal(),
+        }
+    }
 }
 
 pub struct Node {
@@ -172,10 +188,7 @@ impl Node {
 
     fn fail(self: &Arc<Self>, generation: u64, error: &Error) {
         let mut state = self.state.lock();
-        if state.generation == generation
-            && state.links.is_ok()
-            && !matches!(error, Error::Refused(_))
-        {
+        if state.generation == generation && state.links.is_ok() && !error.is_refusal() {
             *state = State::new(Err(error.clone()));
             tokio::spawn(Self::revive(Arc::downgrade(self)));
         }

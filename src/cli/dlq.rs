@@ -131,7 +131,8 @@ fn describe(dead: &Dead) -> String {
 }
 
 async fn replay(config: &Config, ladder: &Ladder, filter: &Filter) -> Result<()> {
-    let worker = Worker::new(connect_redis(config).await?, config);
+    let worker = Worker::beside_daemon(connect_redis(config).await?, config, "dlq");
+    worker.semaphores.recover(&config.rules).await?;
     let mut replayed = 0;
     let attempt = async |dead: &Dead| {
         let Dead::Letter(letter) = dead else {

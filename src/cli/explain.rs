@@ -32,10 +32,8 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 pub async fn run(config: &Config, options: Options) -> Result<()> {
     let catalog = find(config, &options.table).await?;
-    let (queries, cache) = (
-        Queries::new(config.mysql.clone()),
-        connect_redis(config).await?,
-    );
+    let queries = Queries::new(config.mysql.clone());
+    let cache = connect_redis(config).await?;
     let explainer = Explainer {
         truth: Truth(&queries),
         cache: &cache,
@@ -60,7 +58,7 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
         rows.push((table, given(table, layout, &options.values)?));
     }
     for (table, row) in rows.iter().take(MOST_ROWS) {
-        let rules = Vec::from_iter(config.rules.iter().filter(|rule| rule.maps(table)));
+        let rules = config.rules.mapping(table);
         if rules.is_empty() {
             bail!("no rule of {} maps {table}", config.path.display());
         }

@@ -11,7 +11,7 @@ use crate::cache::Found;
 use crate::config::Config;
 use crate::operation::{Action, Failure, Operation, Printed};
 use crate::pipeline::describe_queries;
-use crate::source::{Catalog, Position, Server};
+use crate::source::Catalog;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,16 +43,11 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
         "rule {:?} has a Bloom filter, which is never swept; `cachetail warm` fills it again",
         rule.name
     );
-    let mut catalog = Catalog::default();
     let read = async {
-        let mut server = Server::connect(&config.mysql.endpoint).await?;
-        catalog
-            .complete(&mut server, &config.rules.tables(), Position::new_era())
-            .await?;
-        describe_queries(config).await
+        describe_queries(config).await?;
+        Catalog::current(&config.mysql.endpoint, &config.rules.tables()).await
     };
-    read.await
-        .with_context(|| format!("mysql {}", config.mysql.endpoint))?;
+    let catalog = (read.await).with_context(|| format!("mysql {}", config.mysql.endpoint))?;
     let sweeps = rule.sweeps(&catalog);
     ensure!(
         !sweeps.is_empty(),

@@ -7,12 +7,10 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Usage, connect_redis, find_rule};
-use crate::cache::Lease;
 use crate::config::Config;
-use crate::pipeline::Worker;
+use crate::pipeline::{Warmer, Worker, has_run};
 use crate::rules::{Rule, Work};
 use crate::source::{Session, TableName};
-use crate::warm::Warmer;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,16 +26,9 @@ pub struct Options {
 
 pub async fn run(config: &Config, options: Options) -> Result<()> {
     let rules = choose(config, &options.rules)?;
-    let worker = Worker::new(connect_redis(config).await?, config);
-    let record = Lease::new(worker.cache.clone(), &config.name, "")
-        .record()
-        .await;
+    let worker = Worker::beside_daemon(connect_redis(config).await?, config, "warm");
     ensure!(
-        record.is_ok_and(|record| record.is_some())
-            || config
-                .state_dir
-                .join(format!("{}.json", config.name))
-                .exists(),
+        has_run(config, &worker.cache).await,
         "no daemon named {:?} has run yet, so nothing would keep these keys true; start `cachetail run` first",
         config.name
     );

@@ -13,7 +13,7 @@ use super::scout::Scout;
 use super::{Checkpoint, Feed, Settings};
 use crate::backoff::Backoff;
 use crate::observe::{Health, metrics};
-use crate::source::{self, Cause, Error, Position, Reader, Server};
+use crate::source::{self, Cause, Error, Position, Reader, TableSet, log_end};
 
 /// The feed's connection to MySQL, in health reports and metrics.
 const PART: &str = "feed-mysql";
@@ -153,8 +153,7 @@ impl Follower {
             if !self.resumes(&loss) {
                 return Ok(Some(loss));
             }
-            let mut server = Server::connect(&self.mysql.endpoint).await?;
-            self.sent.accepted = Some(server.log_end(loss.at.era).await?);
+            self.sent.accepted = Some(log_end(&self.mysql.endpoint, loss.at.era).await?);
         }
         metrics::feed_losses().increment(1);
         Ok(None)
@@ -209,7 +208,8 @@ fn open(
     mysql: &Arc<source::Settings>,
     at: &Checkpoint,
 ) -> (Reader, Encoder) {
-    let (tables, layouts) = (vec![settings.tables.clone()], at.layouts.clone());
+    let tables = Arc::new(TableSet::from_iter([settings.tables.clone()]));
+    let layouts = at.layouts.clone();
     (
         Reader::new(mysql.clone(), tables, at.position.clone(), layouts),
         Encoder::new(settings.clone(), at.prepared.clone()),

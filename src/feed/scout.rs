@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::encoder::Debut;
-use crate::source::{Change, Ddl, Error, Position, Reader, Server, Settings};
+use crate::source::{Change, Ddl, Error, Position, Reader, Settings, log_end};
 
 pub struct Scout {
     mysql: Arc<Settings>,
@@ -51,10 +51,9 @@ impl Scout {
 
     /// Moves the horizon to the end of the log. Following no table, this decodes no row.
     async fn search(&mut self) -> Result<(), Error> {
-        let mut server = Server::connect(&self.mysql.endpoint).await?;
-        let end = server.log_end(self.horizon.era).await?;
+        let end = log_end(&self.mysql.endpoint, self.horizon.era).await?;
         let from = self.horizon.clone();
-        let mut reader = Reader::new(self.mysql.clone(), Vec::new(), from, Arc::default());
+        let mut reader = Reader::new(self.mysql.clone(), Arc::default(), from, Arc::default());
         reader.connect().await?;
         while !reader.position().covers(&end) {
             reader.wait().await?;

@@ -73,6 +73,14 @@ impl Operation {
         })
     }
 
+    pub fn into_safe(self) -> Self {
+        let action = match self.action {
+            Action::Write { keys, .. } => Action::Delete { keys },
+            other => other,
+        };
+        Self { action, ..self }
+    }
+
     /// Whether it is of no use until its change can be read in MySQL.
     pub fn needs_visibility(&self) -> bool {
         matches!(self.action, Action::Write { .. } | Action::QueryKeys { .. })

@@ -13,7 +13,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::executor::{Batch, Budget};
+use super::batch::Batch;
+use super::budget::Budget;
 use super::term::Term;
 use crate::cache::Lease;
 use crate::observe::metrics;
@@ -51,7 +52,7 @@ pub(super) struct Delays {
 
 impl Term {
     pub async fn dispatch(self: &Arc<Self>, mut batch: Batch) {
-        let is_new = self.executor.permits.is_new(&batch.hold.position);
+        let is_new = self.executor.gate.is_new(&batch.hold.position);
         if !is_new {
             batch.make_safe();
         }

@@ -1,98 +1,38 @@
 //! Sends batches to Redis while the reader goes on, up to a bound on what is in flight.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::ledger::Hold;
+use super::batch::Batch;
+use super::budget::Budget;
+use super::gate::WriteGate;
 use super::newest::Newest;
-use super::permit::Permits;
 use super::term::Term;
 use super::worker::{Job, UNITS_AT_ONCE};
 use crate::observe::metrics;
 use crate::operation::{Failure, Operation};
-use crate::source::Position;
 
 /// How long keys rest after a query or a locked write, so that a burst of changes makes few of
 /// those, and the jobs that follow start together.
 const REST: Duration = Duration::from_millis(100);
-const SLOW_TASK_BYTES: usize = 4096;
-
-/// Operations that were read together.
-#[derive(Clone)]
-pub(super) struct Batch {
-    pub operations: Vec<Arc<Operation>>,
-    /// Covers the changes that they come from.
-    pub reach: Position,
-    pub hold: Hold,
-    /// When the last of those was committed, until that has been measured against.
-    pub committed: Option<SystemTime>,
-}
-
-impl Batch {
-    /// Turns its writes into deletes.
-    pub fn make_safe(&mut self) {
-        self.operations.iter_mut().for_each(|it| *it = it.safe());
-    }
-
-    /// The same batch with other operations.
-    pub fn with(&self, operations: Vec<Arc<Operation>>) -> Self {
-        Self {
-            operations,
-            reach: self.reach.clone(),
-            hold: self.hold.clone(),
-            committed: self.committed,
-        }
-    }
-
-    /// About how much memory it takes, the task or the queue entry that carries it included.
-    pub fn size(&self) -> usize {
-        512 + self.reach.size() + self.operations.iter().map(|it| it.size()).sum::<usize>()
-    }
-}
-
-/// A bound on memory, which makes those wait who would pass it.
-pub(super) struct Budget<const BYTES: usize>(Arc<Semaphore>);
-
-impl<const BYTES: usize> Default for Budget<BYTES> {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(BYTES)))
-    }
-}
-
-impl<const BYTES: usize> Budget<BYTES> {
-    pub async fn take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.0
-            .clone()
-            .acquire_many_owned(bytes.min(BYTES) as u32)
-            .await
-            .ok()
-    }
-
-    pub fn try_take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.0
-            .clone()
-            .try_acquire_many_owned(bytes.min(BYTES) as u32)
-            .ok()
-    }
-
-    pub fn taken(&self) -> usize {
-        BYTES - self.0.available_permits()
-    }
-}
+/// About what it takes to wait for one lock or query.
+const UNIT_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
 pub(super) struct Executor {
     in_flight: Budget<{ 2 << 20 }>,
     /// For work that waits for locks or queries. Nothing else waits for it.
     slow: Budget<{ 16 << 20 }>,
+    /// Each such batch can wait for one thing at a time. For more it needs room here.
+    units: Budget<{ 4 << 20 }>,
     /// Finished jobs whose keys are resting.
     resting: Mutex<Option<Batch>>,
     pub newest: Mutex<Newest>,
-    pub permits: Permits,
+    pub gate: WriteGate,
 }
 
 impl Term {
@@ -100,7 +40,7 @@ impl Term {
     pub async fn submit(self: &Arc<Self>, mut batch: Batch) {
         self.filler.request(&mut batch);
         for sweep in self.sweeper.request(&mut batch) {
-            self.executor.permits.sweeping(&sweep);
+            self.executor.gate.sweeping(&sweep);
         }
         if batch.operations.is_empty() {
             return;
@@ -121,7 +61,7 @@ impl Term {
         let slow: Vec<_> = batch.operations.extract_if(.., |it| it.is_slow()).collect();
         if !slow.is_empty() {
             let slow = batch.with(slow);
-            match self.executor.slow.try_take(slow.size() + SLOW_TASK_BYTES) {
+            match self.executor.slow.try_take(slow.size() + UNIT_BYTES) {
                 Some(own) => self.spawn(|term| term.run_slow(slow, own)),
                 None => {
                     let room = room.take();
@@ -139,21 +79,25 @@ impl Term {
     }
 
     async fn run_slow(self: Arc<Self>, batch: Batch, _room: OwnedSemaphorePermit) {
-        let units: Box<dyn Iterator<Item = _> + Send> = Box::new(
-            batch
-                .operations
-                .clone()
-                .into_iter()
-                .flat_map(Operation::units),
-        );
-        let (term, batch) = (&self, &batch);
-        let run = |unit: Arc<Operation>| async move {
+        let (term, batch, own) = (&self, &batch, &Arc::new(Semaphore::new(1)));
+        let units = batch
+            .operations
+            .clone()
+            .into_iter()
+            .flat_map(Operation::units);
+        let admit = |unit| async move {
+            tokio::select! {
+                room = own.clone().acquire_owned() => (unit, room.ok()),
+                room = term.executor.units.take(UNIT_BYTES) => (unit, room),
+            }
+        };
+        let run = |(unit, room): (Arc<Operation>, _)| async move {
             let failures = term.job().unit(unit.clone()).await;
             term.conclude(batch.with(vec![unit]), failures).await;
+            drop(room);
         };
-        stream::iter(units)
-            .for_each_concurrent(UNITS_AT_ONCE, run)
-            .await;
+        let admitted = stream::iter(units).then(admit).boxed();
+        admitted.for_each_concurrent(UNITS_AT_ONCE, run).await;
     }
 
     async fn shed(self: Arc<Self>, batch: Batch, _room: Option<OwnedSemaphorePermit>) {
@@ -169,7 +113,7 @@ impl Term {
         Job {
             worker: &self.daemon.worker,
             rules: self.daemon.rules(),
-            permits: Some(&self.executor.permits),
+            executor: Some(&self.executor),
         }
     }
 
@@ -185,7 +129,10 @@ impl Term {
         }
         let mut resting = self.executor.resting.lock();
         match &mut *resting {
-            Some(earlier) => earlier.operations.extend(batch.operations),
+            Some(earlier) => {
+                earlier.operations.extend(batch.operations);
+                earlier.hold = batch.hold.earlier(earlier.hold.clone());
+            }
             None => {
                 *resting = Some(batch);
                 self.spawn(|term| async move {
@@ -198,7 +145,7 @@ impl Term {
     }
 
     fn follow_up(self: &Arc<Self>, batch: Batch) {
-        let next = self.executor.newest.lock().finish(&batch.operations);
+        let next = self.executor.newest.lock().finish(&batch);
         if let Some((operations, hold)) = next {
             self.start(
                 Batch {

@@ -1,12 +1,14 @@
 //! Gets what Redis did not do onto the retry ladder, many keys to a letter.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tracing::warn;
 
 use super::Daemon;
-use super::executor::{Batch, Budget};
+use super::batch::Batch;
+use super::budget::Budget;
 use super::ledger::Hold;
 use crate::backoff::Backoff;
 use crate::operation::Failure;
@@ -14,6 +16,7 @@ use crate::retry::Letter;
 
 /// How long failures gather, so that an outage under load makes few letters.
 const LINGER: Duration = Duration::from_millis(20);
+const LOG_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Failures {
@@ -49,7 +52,7 @@ impl Failures {
 
     pub async fn run(&self, daemon: &Daemon) {
         let (mut backoff, mut taken) = (Backoff::default(), Vec::new());
-        let mut failures = Vec::new();
+        let (mut failures, mut logged) = (Vec::<Failure>::new(), None::<Instant>);
         loop {
             if failures.is_empty() {
                 taken.clear();
@@ -63,6 +66,17 @@ impl Failures {
                 taken.push(failed);
             }
             let position = taken.first().map_or("", |failed: &Failed| &failed.position);
+            if let Some(Failure {
+                operation, error, ..
+            }) = failures.iter().find(|it| it.refused)
+                && logged.is_none_or(|at| at.elapsed() > LOG_EVERY)
+            {
+                warn!(
+                    rule = &*operation.rule,
+                    "keys have failed, and will be retried: {error}"
+                );
+                logged = Some(Instant::now());
+            }
             let letters = Letter::pack(&failures, position);
             failures.clear();
             if let Err(error) = daemon.ladder.submit(&letters).await {

@@ -1,5 +1,5 @@
-//! Keeps Bloom filters whole: fills one from its tables when it is new or has been lost, and
-//! wherever another rule would be swept.
+//! Keeps Bloom filters whole: fills one from its tables when it or its rule is new, when it
+//! has been lost, and wherever another rule would be swept.
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracing::info;
 
-use super::executor::Batch;
+use super::batch::Batch;
 use super::ledger::Hold;
 use super::term::Term;
+use super::warm::Warmer;
 use crate::cache::BloomState;
 use crate::observe::metrics;
 use crate::operation::Action;
 use crate::rules::{Filter, Rule, Work};
-use crate::warm::Warmer;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const ROWS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(99_999);
@@ -44,31 +44,29 @@ impl Filler {
 
     fn note(&self, rule: Arc<str>, hold: Hold) {
         let mut requests = self.requests.lock();
-        let earliest = requests.remove(&rule).into_iter().fold(hold, Hold::earlier);
+        let earliest = hold.earlier(requests.remove(&rule));
         requests.insert(rule, earliest);
     }
 
     pub async fn run(&self, term: &Term) {
         loop {
-            let (rules, mut requests) = (
-                term.daemon.followed.lock().clone(),
-                std::mem::take(&mut *self.requests.lock()),
-            );
+            let rules = term.daemon.followed.lock().clone();
+            let mut requests = std::mem::take(&mut *self.requests.lock());
+            let is_current = |fingerprint: &String| rules.fingerprints().contains(fingerprint);
+            term.daemon.history.lock().filled.retain(is_current);
             for rule in rules.iter() {
                 let Work::Bloom(filter) = &rule.work else {
                     continue;
                 };
-                let (part, request) = (
-                    format!("filter {:?}", filter.name),
-                    requests.remove(&rule.name),
-                );
+                let part = format!("filter {:?}", filter.name);
+                let request = requests.remove(&rule.name);
                 match keep_whole(term, rule, filter, request.is_some()).await {
                     Ok(()) => term.daemon.health.clear(&part),
                     Err(error) => {
                         term.daemon.health.warning(&part, error);
-                        request
-                            .into_iter()
-                            .for_each(|hold| self.note(rule.name.clone(), hold));
+                        if let Some(hold) = request {
+                            self.note(rule.name.clone(), hold);
+                        }
                     }
                 }
             }
@@ -88,6 +86,8 @@ async fn keep_whole(term: &Term, rule: &Rule, filter: &Filter, asked: bool) -> R
         rows_per_second: ROWS_PER_SECOND,
         progress: &|_| {},
     };
+    let history = &term.daemon.history;
+    let asked = asked || !history.lock().filled.contains(&rule.fingerprint);
     if !asked && warmer.open(rule.redis_db, filter).await?.state().await? == BloomState::Filled {
         return Ok(());
     }
@@ -95,7 +95,9 @@ async fn keep_whole(term: &Term, rule: &Rule, filter: &Filter, asked: bool) -> R
         let dispatched = term.dispatched.lock().clone();
         term.visibility.wait_on_source(&dispatched).await;
     };
-    warmer.fill(rule.redis_db, filter, caught_up).await?;
+    let filled = warmer.fill(rule.redis_db, filter, caught_up).await?;
+    let fingerprints = filled.iter().map(|rule| rule.fingerprint.clone());
+    history.lock().filled.extend(fingerprints);
     info!(rule = &*rule.name, "filled the filter {:?}", filter.name);
     metrics::fills(&rule.name).increment(1);
     Ok(())

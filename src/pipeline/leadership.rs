@@ -14,7 +14,7 @@ use super::state::{self, Progress, Saved, Shared};
 use super::term::Term;
 use crate::cache::{Error, Lease};
 use crate::observe::Role;
-use crate::source::{Position, Server};
+use crate::source::{Position, log_end};
 
 const TRY_EVERY: Duration = Duration::from_millis(100);
 const COPY_EVERY: Duration = Duration::from_secs(1);
@@ -116,13 +116,7 @@ impl Standby<'_> {
     /// Whether `theirs` is a position of our source, as far as can be told.
     async fn follows(&mut self, theirs: &Position) -> bool {
         if !self.source.is_related_to(theirs) {
-            let end = async {
-                Server::connect(&self.daemon.config.mysql.endpoint)
-                    .await?
-                    .log_end(theirs.era)
-                    .await
-            };
-            match end.await {
+            match log_end(&self.daemon.config.mysql.endpoint, theirs.era).await {
                 Ok(end) => self.source = end,
                 Err(_) => self.stranger_since = None,
             }
@@ -141,12 +135,12 @@ async fn record(daemon: &Daemon) -> Result<Option<Shared>, Error> {
 }
 
 /// The leader's side: renews the lock and shares its progress.
-pub(super) struct Watchdog {
+pub(super) struct Renewer {
     /// The newest progress behind which no retry waits on this disk alone.
     shareable: Option<Progress>,
 }
 
-impl Watchdog {
+impl Renewer {
     pub async fn new(daemon: &Daemon) -> Self {
         let shareable = record(daemon)
             .await
@@ -195,7 +189,7 @@ impl Watchdog {
             }
             Err(Error::Away(_) | Error::Unfit(_)) => return true,
         }
-        term.executor.permits.renewed(asked);
+        term.executor.gate.renewed(asked);
         true
     }
 }

@@ -38,12 +38,10 @@ impl Hold {
         self.0.made
     }
 
-    pub fn earlier(self, other: Self) -> Self {
-        if self.0.order <= other.0.order {
-            self
-        } else {
-            other
-        }
+    /// The earlier of the two, if there are two.
+    pub fn earlier(self, other: impl Into<Option<Self>>) -> Self {
+        let other = other.into().filter(|other| other.0.order < self.0.order);
+        other.unwrap_or(self)
     }
 }
 

@@ -1,15 +1,18 @@
 //! The daemon: it moves operations from the log to Redis, and the position behind them.
 
 mod auditor;
+mod batch;
+mod budget;
 mod delay;
 mod executor;
 mod failures;
 mod filler;
 mod follower;
+mod gate;
 mod leadership;
 mod ledger;
+mod live;
 mod newest;
-mod permit;
 mod querying;
 mod reload;
 mod replay;
@@ -19,8 +22,10 @@ mod semaphores;
 mod start;
 mod state;
 mod store;
+mod survey;
 mod sweeper;
 mod term;
+mod warm;
 mod worker;
 
 use std::sync::Arc;
@@ -32,7 +37,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use start::{Survey, describe_queries, survey};
+pub use survey::{describe_queries, survey};
+pub use warm::Warmer;
 pub use worker::Worker;
 
 use crate::backoff::Backoff;
@@ -130,6 +136,12 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
     let result = terms.await;
     daemon.health.set_role(Role::Stopping);
     result
+}
+
+/// Whether a daemon of this name has left its state, in Redis or on this disk.
+pub async fn has_run(config: &Config, cache: &Arc<Cache>) -> bool {
+    let shared = Lease::new(cache.clone(), &config.name, "").record().await;
+    matches!(shared, Ok(Some(_))) || Store::file(&config.state_dir, &config.name).exists()
 }
 
 impl Daemon {

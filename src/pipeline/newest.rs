@@ -10,6 +10,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use super::batch::Batch;
 use super::ledger::Hold;
 use crate::operation::Operation;
 
@@ -33,8 +34,9 @@ struct Slot {
 enum State {
     Idle,
     Running,
-    /// To be done again when the running job ends.
-    Again(Hold),
+    /// To be done again when the running job ends, for a pass that has this hold, or else because
+    /// another rule has deleted the key.
+    Again(Option<Hold>),
 }
 
 /// Jobs that are to start, by their operation.
@@ -67,20 +69,36 @@ impl Newest {
             }
             slot.state = match std::mem::replace(&mut slot.state, State::Idle) {
                 State::Idle => starts.add(&slot.job),
-                State::Running => State::Again(hold.clone()),
-                State::Again(earlier) => State::Again(earlier.earlier(hold.clone())),
+                State::Running => State::Again(Some(hold.clone())),
+                State::Again(earlier) => State::Again(Some(hold.clone().earlier(earlier))),
             };
         });
         starts.into_operations()
     }
 
-    /// Ends the jobs of these operations, and returns those that are to follow, with their hold.
-    pub fn finish(&mut self, operations: &[Arc<Operation>]) -> Option<(Vec<Arc<Operation>>, Hold)> {
+    /// Notes a delete that is not in order with the jobs. One that is under way may have read its
+    /// value before the change that the delete is for.
+    pub fn disturb(&mut self, delete: &Operation) {
+        if self.slots.is_empty() {
+            return;
+        }
+        for key in delete.keys().iter() {
+            let key = (delete.redis_db, key);
+            let slot = (self.slots).find_mut(self.hasher.hash_one(key), |slot| slot.key() == key);
+            if let Some(slot) = slot.filter(|slot| matches!(slot.state, State::Running)) {
+                slot.state = State::Again(None);
+            }
+        }
+    }
+
+    /// Ends the jobs of a batch, and returns those that are to follow, with their hold.
+    pub fn finish(&mut self, batch: &Batch) -> Option<(Vec<Arc<Operation>>, Hold)> {
         let (mut starts, mut hold) = (Starts::default(), None);
-        for operation in operations.iter().filter(|it| it.sequence.is_some()) {
+        for operation in batch.operations.iter().filter(|it| it.sequence.is_some()) {
             self.update(operation, |slot, _| {
                 if let State::Again(own) = std::mem::replace(&mut slot.state, State::Idle) {
-                    hold = Some(hold.take().into_iter().fold(own, Hold::earlier));
+                    let own = own.unwrap_or_else(|| batch.hold.clone());
+                    hold = Some(own.earlier(hold.take()));
                     slot.state = starts.add(&slot.job);
                 }
             });
@@ -94,14 +112,9 @@ impl Newest {
         for index in (0..keys.len()).rev() {
             let key = (operation.redis_db, keys.get(index));
             let hash = self.hasher.hash_one(key);
-            let is_key =
-                |Slot {
-                     job: (known, index),
-                     ..
-                 }: &Slot| (known.redis_db, known.keys().get(*index)) == key;
             let mut slot = self
                 .slots
-                .entry(hash, is_key, |slot| slot.hash)
+                .entry(hash, |slot| slot.key() == key, |slot| slot.hash)
                 .or_insert_with(|| Slot {
                     hash,
                     job: (operation.clone(), index),
@@ -110,16 +123,23 @@ impl Newest {
                     state: State::Idle,
                 });
             visit(slot.get_mut(), index);
-            if let Slot {
-                passes_to_come: 0,
-                state: State::Idle,
-                ..
-            } = slot.get()
-            {
+            if slot.get().passes_to_come == 0 && matches!(slot.get().state, State::Idle) {
                 slot.remove();
             }
         }
     }
+}
+
+impl Slot {
+    fn key(&self) -> (u32, &[u8]) {
+        let (operation, index) = &self.job;
+        (operation.redis_db, operation.keys().get(*index))
+    }
+}
+
+/// The memory that it takes to keep the operation's keys in order. A table is about half full.
+pub(super) fn size_of_slots(operation: &Operation) -> usize {
+    (operation.sequence).map_or(0, |_| 2 * size_of::<Slot>() * operation.keys().len())
 }
 
 impl Starts {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::worker::Job;
+use super::worker::{Job, Worker};
 use crate::observe::metrics;
 use crate::operation::{Action, Failure, Keys, Operation, Value};
 use crate::rules::{Rule, Work};
@@ -28,29 +28,20 @@ impl Job<'_> {
         else {
             return Ok(unit.safe());
         };
+        let Worker { cache, queries, .. } = self.worker;
         let answer = |index| async move {
             let Value::Query(parameters) = Value::read(values.get(index)) else {
                 return Ok(values.get(index).to_vec());
             };
             let key = keys.get(index);
-            // A warm-up, which has no permits, writes cold keys too.
-            if storage.only_if_cached
-                && self.permits.is_some()
-                && !self
-                    .worker
-                    .cache
-                    .exists(unit.redis_db, key)
-                    .await
-                    .unwrap_or(true)
-            {
+            // A warm-up, which has no executor, writes cold keys too.
+            let skips_cold = storage.only_if_cached && self.executor.is_some();
+            if skips_cold && matches!(cache.exists(unit.redis_db, key).await, Ok(false)) {
                 return Ok(Vec::new());
             }
             let arguments = query.arguments(parameters)?;
-            write.value_of(
-                &self
-                    .counted(rule, self.worker.queries.fetch(&query.sql, &arguments))
-                    .await?,
-            )
+            let fetch = queries.fetch(&query.sql, &arguments);
+            write.value_of(&self.counted(rule, fetch).await?)
         };
         let values: Vec<_> = stream::iter(0..keys.len())
             .map(answer)

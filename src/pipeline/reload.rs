@@ -12,7 +12,7 @@ use super::{Daemon, survey};
 use crate::cache;
 use crate::config::{Config, Stamp};
 use crate::observe::{Role, metrics, systemd};
-use crate::rules::{Rule, Rules};
+use crate::rules::{Rule, Rules, Work};
 use crate::source::Error;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -144,6 +144,13 @@ fn announce(old: &Rules, new: &Config) {
             Some(_) => "changed",
             None => "added",
         };
+        if let Work::Bloom(_) = rule.work {
+            info!(
+                "reloaded: rule {:?} was {what}, and its filter is filled",
+                rule.name
+            );
+            continue;
+        }
         let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
         info!(
             "reloaded: rule {:?} was {what}; to clear keys that it has missed, run: \

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep_until;
 use tracing::{info, warn};
 
-use super::executor::Batch;
+use super::batch::Batch;
 use super::follower::Follower;
 use super::ledger::Hold;
 use super::term::Term;

@@ -8,10 +8,15 @@ use futures_util::future::join_all;
 use super::state::{self, Marker};
 use super::term::Term;
 use crate::cache::{Error, MarkerKey};
+use crate::source::Position;
 
-/// What was last known of each primary, by its marker's key.
 #[derive(Default)]
-pub(super) struct Markers(HashMap<String, Seen>);
+pub(super) struct Markers {
+    /// What was last known of each primary, by its marker's key.
+    seen: HashMap<String, Seen>,
+    /// While there is a primary that has never answered: what was settled when it first did not.
+    unreached_from: Option<Position>,
+}
 
 #[derive(Clone)]
 struct Seen {
@@ -25,15 +30,15 @@ struct Seen {
 impl Markers {
     pub async fn check(&mut self, term: &Term) {
         let keys = term.daemon.cache.markers(&term.daemon.config.name);
-        let checks = keys
-            .iter()
-            .map(|key| check(term, key, self.0.get(&key.key)));
+        let (settled, missed) = (current(term).position, self.unreached_from.as_ref());
+        let checks = (keys.iter()).map(|key| check(term, key, self.seen.get(&key.key), missed));
         for (key, seen) in keys.iter().zip(join_all(checks).await) {
             // A primary that does not answer is reported by the cache, and judged when it is back.
-            self.0.extend(seen.ok().map(|seen| (key.key.clone(), seen)));
+            (self.seen).extend(seen.ok().map(|seen| (key.key.clone(), seen)));
         }
-        self.0
-            .retain(|known, _| keys.iter().any(|key| key.key == *known));
+        (self.seen).retain(|known, _| keys.iter().any(|key| key.key == *known));
+        let unreached = keys.is_empty() || self.seen.len() < keys.len();
+        self.unreached_from = unreached.then(|| self.unreached_from.take().unwrap_or(settled));
     }
 }
 
@@ -44,13 +49,18 @@ fn current(term: &Term) -> Marker {
     }
 }
 
-async fn check(term: &Term, key: &MarkerKey, seen: Option<&Seen>) -> Result<Seen, Error> {
+async fn check(
+    term: &Term,
+    key: &MarkerKey,
+    seen: Option<&Seen>,
+    missed: Option<&Position>,
+) -> Result<Seen, Error> {
     // In this order: if the generation is still the same afterwards, no work behind the new
     // marker has been lost on the way.
     let (generation, mut reached) = (key.generation(), current(term));
     let mut stored = key.read().await?;
     if seen.is_none_or(|seen| (seen.generation, &seen.stored) != (generation, &stored)) {
-        judge(term, key, seen, stored.as_deref()).await?;
+        judge(term, key, seen, missed, stored.as_deref()).await?;
         reached = current(term);
     }
     let text = state::encode(&reached).ok();
@@ -76,6 +86,7 @@ async fn judge(
     term: &Term,
     key: &MarkerKey,
     seen: Option<&Seen>,
+    missed: Option<&Position>,
     stored: Option<&str>,
 ) -> Result<(), Error> {
     let about = key.about().await?;
@@ -96,7 +107,8 @@ async fn judge(
             Ok(marker) if marker.repairs >= history.repairs => marker.position,
             _ => dispatched.lost(),
         }),
-        (_, None) => (restarted && !about.fresh).then(|| dispatched.lost()),
+        (_, None) if restarted => (!about.fresh).then(|| dispatched.lost()),
+        (_, None) => missed.cloned(),
     };
     if let Some(from) = from.filter(|from| !from.covers(&dispatched) || from.is_lost()) {
         term.repairs

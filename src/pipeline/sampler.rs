@@ -42,6 +42,10 @@ impl Sampler {
         sample.await.ok()
     }
 
+    pub fn is_waiting(&self) -> bool {
+        self.0.lock().is_some()
+    }
+
     pub fn offer(&self, rows: &mut Rows) {
         let (mut waiting, table) = (self.0.lock(), rows.table);
         let Some(request) = waiting.as_mut() else {
@@ -50,11 +54,9 @@ impl Sampler {
         if !request.passed_over.insert(table.serial) {
             return;
         }
-        let rules = request
-            .rules
-            .iter()
-            .filter(|rule| rule.is_audited() && rule.maps(&table.name));
-        let Some(rule) = fastrand::choice(Vec::from_iter(rules)).cloned() else {
+        let mut rules = request.rules.mapping(&table.name);
+        rules.retain(|rule| rule.is_audited());
+        let Some(rule) = fastrand::choice(rules).cloned() else {
             return;
         };
         let mut row = TextRow {

@@ -12,7 +12,7 @@ use crate::rules::{Rule, Rules};
 
 pub struct Semaphores {
     cache: Arc<Cache>,
-    /// The daemon's name, so that whoever leads next can give back what a dead leader took.
+    /// The same on every start and for a standby, which gives back what a dead process took.
     holder: String,
     wait: Duration,
     /// No permit is taken for a query that would then wait for a connection.
@@ -21,10 +21,10 @@ pub struct Semaphores {
 }
 
 impl Semaphores {
-    pub fn new(cache: Arc<Cache>, config: &Config) -> Self {
+    pub fn new(cache: Arc<Cache>, config: &Config, holder: String) -> Self {
         Self {
             cache,
-            holder: config.name.clone(),
+            holder,
             wait: config.mysql.queries.timeout,
             turns: tokio::sync::Semaphore::new(config.mysql.queries.at_once),
             known: Mutex::default(),

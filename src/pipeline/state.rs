@@ -20,13 +20,15 @@ pub struct Checkpoint {
     pub prepared: Prepared,
 }
 
-/// What it takes to notice that Redis has gone back in time.
+/// What it takes to notice that Redis lacks something.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RedisHistory {
     /// The server that last had each marker.
     pub run_ids: BTreeMap<String, String>,
     /// Rises whenever a key that Redis had refused is deleted after all, behind the position.
     pub repairs: u64,
+    /// The fingerprints of the Bloom rules whose filters have been filled.
+    pub filled: BTreeSet<String>,
 }
 
 impl RedisHistory {

@@ -23,7 +23,7 @@ impl Store {
     pub fn open(folder: &Path, name: &str) -> Result<(Self, Option<Saved>)> {
         let (lock, id) =
             lock(folder, name).with_context(|| format!("state_dir {}", folder.display()))?;
-        let file = folder.join(format!("{name}.json"));
+        let file = Self::file(folder, name);
         let saved = match fs::read_to_string(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             text => Some(
@@ -48,6 +48,10 @@ impl Store {
         Ok((store, saved))
     }
 
+    pub fn file(folder: &Path, name: &str) -> PathBuf {
+        folder.join(format!("{name}.json"))
+    }
+
     /// Names this folder, and so this daemon across its restarts.
     pub fn id(&self) -> &str {
         &self.id
@@ -55,11 +59,8 @@ impl Store {
 
     /// Replaces the state file. A crash at any moment leaves the old one or the new one, whole.
     pub async fn save(&self, saved: &Saved) -> Result<()> {
-        let (text, folder, file) = (
-            state::encode(saved)?,
-            self.folder.clone(),
-            self.file.clone(),
-        );
+        let text = state::encode(saved)?;
+        let (folder, file) = (self.folder.clone(), self.file.clone());
         let turn = self.turn.clone().lock_owned().await;
         let write = move || {
             let _turn = turn;

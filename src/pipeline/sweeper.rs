@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracing::debug;
 
-use super::executor::Batch;
+use super::batch::Batch;
 use super::term::Term;
 use crate::backoff::Backoff;
 use crate::cache;
@@ -48,13 +48,11 @@ impl Sweeper {
         }
         let mut pending = self.pending.lock();
         sweeps.iter().for_each(|sweep| pending.add(sweep));
-        let holds = pending.origin.take().map(|origin| origin.hold);
+        let held = pending.origin.take().map(|origin| origin.hold);
         pending.origin = Some(Batch {
             operations: Vec::new(),
             reach: batch.reach.clone(),
-            hold: holds
-                .into_iter()
-                .fold(batch.hold.clone(), |a, b| a.earlier(b)),
+            hold: batch.hold.clone().earlier(held),
             committed: None,
         });
         self.arrived.notify_one();

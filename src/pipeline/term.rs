@@ -14,14 +14,14 @@ use super::delay::Delays;
 use super::executor::Executor;
 use super::failures::Failures;
 use super::filler::Filler;
-use super::leadership::Watchdog;
+use super::leadership::Renewer;
 use super::ledger::Ledger;
 use super::replay::Replays;
 use super::rollback::Markers;
 use super::sampler::Sampler;
 use super::state::{Progress, Saved};
 use super::sweeper::Sweeper;
-use super::{Daemon, auditor, follower};
+use super::{Daemon, auditor, live};
 use crate::feed;
 use crate::observe::Role;
 use crate::source::{Position, Visibility};
@@ -58,16 +58,17 @@ impl Term {
         daemon.store.save(&saved).await?;
         let term = Self::begin(daemon, saved.progress.clone());
         match drained {
-            true => term.executor.permits.open(),
-            false => term
-                .spawn(|term| async move { term.executor.permits.open_after_crash(&term).await }),
+            true => term.executor.gate.open(),
+            false => {
+                term.spawn(|term| async move { term.executor.gate.open_after_crash(&term).await })
+            }
         }
-        let (mut watchdog, mut markers) = (Watchdog::new(daemon).await, Markers::default());
+        let (mut renewer, mut markers) = (Renewer::new(daemon).await, Markers::default());
         // Nothing is written without a lease, so the first is there before the first change.
-        watchdog.renew(&term).await;
+        renewer.renew(&term).await;
         let stopped = tokio::select! {
             () = term.follow_and_drain() => true,
-            () = watchdog.keep(&term) => false,
+            () = renewer.keep(&term) => false,
             () = term.keep_saving(&mut saved, &mut markers) => false,
         };
         // Ending the tasks drops their holds, so the ledger is read for the last time before that.
@@ -75,7 +76,7 @@ impl Term {
         if stopped {
             let last_words = async {
                 markers.check(&term).await;
-                watchdog.renew(&term).await;
+                renewer.renew(&term).await;
                 let _ = daemon.lease.release().await;
             };
             let _ = timeout(Duration::from_secs(1), last_words).await;
@@ -83,7 +84,7 @@ impl Term {
             let position = &saved.progress.checkpoint.position;
             saved.drained = term.ledger.is_idle()
                 && position.covers(&term.dispatched.lock())
-                && term.executor.permits.is_new(position);
+                && term.executor.gate.is_new(position);
             info!("stopped at {position}");
         } else {
             warn!("another daemon has taken the lock");
@@ -157,7 +158,7 @@ impl Term {
 
     async fn follow_and_drain(self: &Arc<Self>) {
         let drained = async {
-            follower::follow(self).await;
+            live::follow(self).await;
             self.daemon.health.set_role(Role::Stopping);
             while !self.ledger.is_idle() {
                 sleep(Duration::from_millis(10)).await;

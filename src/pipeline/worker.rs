@@ -8,12 +8,12 @@ use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::permit::Permits;
+use super::executor::Executor;
 use super::semaphores::Semaphores;
 use crate::cache::{self, Bloom, Cache, Claim, Guard, Mode};
 use crate::config::Config;
 use crate::observe::metrics;
-use crate::operation::{Action, Failure, Operation};
+use crate::operation::{Action, Failure, Locks, Operation};
 use crate::rules::{Rule, Rules, Write};
 use crate::source::Queries;
 
@@ -28,20 +28,37 @@ pub struct Worker {
     pub semaphores: Semaphores,
 }
 
-/// The rules and the permits that some work is done under.
+/// The rules that some work is done under.
 pub(super) struct Job<'a> {
     pub worker: &'a Worker,
     pub rules: Arc<Rules>,
-    /// Without these, every write is a delete.
-    pub permits: Option<&'a Permits>,
+    /// Only the leader's stream has this. Without it, every write is a delete.
+    pub executor: Option<&'a Executor>,
 }
 
 impl Worker {
     pub fn new(cache: Arc<Cache>, config: &Config) -> Self {
+        Self::holding_as(config.name.clone(), cache, config)
+    }
+
+    /// A command's worker, whose permits of semaphores are told from the daemon's.
+    pub fn beside_daemon(cache: Arc<Cache>, config: &Config, command: &str) -> Self {
+        Self::holding_as(format!("{}:{command}", config.name), cache, config)
+    }
+
+    fn holding_as(holder: String, cache: Arc<Cache>, config: &Config) -> Self {
         Self {
-            semaphores: Semaphores::new(cache.clone(), config),
+            semaphores: Semaphores::new(cache.clone(), config, holder),
             cache,
             queries: Queries::new(config.mysql.clone()),
+        }
+    }
+
+    fn job(&self, rules: Arc<Rules>) -> Job<'_> {
+        Job {
+            worker: self,
+            rules,
+            executor: None,
         }
     }
 
@@ -51,14 +68,7 @@ impl Worker {
         writes: Vec<Operation>,
         rules: Arc<Rules>,
     ) -> Result<Vec<Arc<Operation>>, String> {
-        let (job, mut answered) = (
-            Job {
-                worker: self,
-                rules,
-                permits: None,
-            },
-            Vec::new(),
-        );
+        let (job, mut answered) = (self.job(rules), Vec::new());
         for write in writes.into_iter().map(Arc::new) {
             answered.push(if write.has_queries() {
                 job.refreshed(&write).await?
@@ -72,13 +82,7 @@ impl Worker {
     /// Carries out safe forms, as a retry does, and returns what failed again.
     pub async fn repeat(&self, operations: &[Operation], rules: Arc<Rules>) -> Vec<Failure> {
         let operations = operations.iter().cloned().map(Arc::new).collect();
-        Job {
-            worker: self,
-            rules,
-            permits: None,
-        }
-        .perform(operations)
-        .await
+        self.job(rules).perform(operations).await
     }
 }
 
@@ -101,26 +105,14 @@ impl Job<'_> {
 
     /// One of [`Operation::units`].
     pub async fn unit(&self, unit: Arc<Operation>) -> Vec<Failure> {
-        let Some(locks) = unit
-            .locks
-            .as_ref()
-            .filter(|locks| !locks.names.get(0).is_empty())
-        else {
+        let named = |locks: &&Locks| !locks.names.get(0).is_empty();
+        let Some(Locks { kind, names }) = unit.locks.as_ref().filter(named) else {
             return self.unlocked(unit, None).await;
         };
-        let lock = self
-            .rules
-            .get(&unit.rule)
-            .and_then(|rule| rule.lock.as_ref());
-        let (wait, began) = (
-            lock.map_or(FORMER_LOCK_WAIT, |lock| lock.wait),
-            Instant::now(),
-        );
-        let held = self
-            .worker
-            .cache
-            .lock(unit.redis_db, locks.names.get(0), locks.kind, wait)
-            .await;
+        let lock = self.rules.get(&unit.rule).and_then(|it| it.lock.as_ref());
+        let wait = lock.map_or(FORMER_LOCK_WAIT, |lock| lock.wait);
+        let (cache, began) = (&self.worker.cache, Instant::now());
+        let held = cache.lock(unit.redis_db, names.get(0), *kind, wait).await;
         metrics::lock_wait_seconds(&unit.rule).record(began.elapsed());
         match held {
             Ok(held) => {
@@ -130,10 +122,9 @@ impl Job<'_> {
                 failures
             }
             Err(error) => {
-                let refused = matches!(error, cache::Error::Refused(_));
                 metrics::lock_timeouts(&unit.rule).increment(u64::from(began.elapsed() >= wait));
                 vec![Failure {
-                    refused,
+                    refused: error.is_refusal(),
                     ..self.give_up(&unit, error.to_string()).await
                 }]
             }
@@ -173,19 +164,14 @@ impl Job<'_> {
     async fn apply(&self, operations: Vec<Arc<Operation>>, lock: Option<Claim>) -> Vec<Failure> {
         let mut failures = self.change(&operations, lock).await;
         for operation in operations {
-            if let Err(error) = self.follow(&operation).await {
-                failures.push(Failure {
-                    operation: Arc::unwrap_or_clone(operation.safe()),
-                    error: error.to_string(),
-                    refused: matches!(error, cache::Error::Refused(_)),
-                });
+            if let Err(error) = self.add_and_broadcast(&operation).await {
+                failures.push(error.failure(Arc::unwrap_or_clone(operation)));
             }
         }
         failures
     }
 
-    /// Adds to a filter, or broadcasts keys.
-    async fn follow(&self, operation: &Operation) -> Result<(), cache::Error> {
+    async fn add_and_broadcast(&self, operation: &Operation) -> Result<(), cache::Error> {
         let cache = &self.worker.cache;
         if let Action::Add { filter, values } = &operation.action {
             // One that is absent will be created and filled, with these values too.
@@ -195,11 +181,8 @@ impl Job<'_> {
             }
             metrics::operations(&operation.rule).increment(values.len() as u64);
         }
-        match self
-            .rules
-            .get(&operation.rule)
-            .and_then(|rule| rule.broadcast.as_ref())
-        {
+        let rule = self.rules.get(&operation.rule);
+        match rule.and_then(|rule| rule.broadcast.as_ref()) {
             Some(channel) if operation.action.names_keys() => {
                 cache.broadcast(channel, operation).await
             }
@@ -211,10 +194,11 @@ impl Job<'_> {
     async fn change(&self, operations: &[Arc<Operation>], lock: Option<Claim>) -> Vec<Failure> {
         let (mut writes, mut deletes, mut until) = (Vec::new(), Vec::new(), None);
         for operation in operations {
-            match self
-                .writing(operation)
-                .and_then(|_| self.permits?.deadline(operation))
-            {
+            if let (Some(executor), None) = (self.executor, operation.sequence) {
+                executor.newest.lock().disturb(operation);
+            }
+            let write = self.writing(operation);
+            match write.and_then(|_| self.executor?.gate.deadline(operation)) {
                 Some(deadline) => {
                     until = until.into_iter().chain([deadline]).min();
                     writes.push(&**operation);
@@ -233,17 +217,15 @@ impl Job<'_> {
         };
         let write = async {
             let failures = cache.apply_guarded(&writes, Some(&guard)).await;
-            failures.iter().for_each(|failure| {
-                debug!(
-                    rule = &*failure.operation.rule,
-                    "not written: {}", failure.error
-                )
-            });
-            cache
-                .apply(&Vec::from_iter(
-                    failures.into_iter().map(|failure| failure.operation),
-                ))
-                .await
+            let mut deletes = Vec::new();
+            for Failure {
+                operation, error, ..
+            } in failures
+            {
+                debug!(rule = &*operation.rule, "not written: {error}");
+                deletes.push(operation);
+            }
+            cache.apply(&deletes).await
         };
         let (a, b) = join(cache.apply(&deletes), write).await;
         [a, b].concat()
@@ -255,11 +237,7 @@ impl Job<'_> {
             return None;
         };
         let rule = self.rules.get(&operation.rule)?;
-        Some((
-            &**rule,
-            rule.work
-                .write()
-                .filter(|write| write.storage == *storage)?,
-        ))
+        let write = rule.work.write().filter(|it| it.storage == *storage)?;
+        Some((rule, write))
     }
 }

@@ -19,6 +19,9 @@ struct Reached<'a> {
 
 /// The steps for the tables that a change in `table` cascades to.
 pub fn steps(rules: &Rules, table: &TableName, layout: &Layout, catalog: &Catalog) -> Vec<Step> {
+    if catalog.children(table).next().is_none() {
+        return Vec::new();
+    }
     let known: BTreeMap<_, _> = (layout.columns.iter().enumerate())
         .map(|(index, column)| (column.name.to_lowercase(), index))
         .collect();
@@ -65,7 +68,13 @@ pub fn steps(rules: &Rules, table: &TableName, layout: &Layout, catalog: &Catalo
                 };
                 let bind =
                     |target: &Target| target.bind(&columns).ok().filter(|_| derivable(target));
-                steps.push(Step::new(rule, trigger.clone(), child, bind, &columns));
+                steps.push(Step::new(
+                    rule,
+                    trigger.clone(),
+                    (child, catalog),
+                    bind,
+                    &columns,
+                ));
             }
         }
     }

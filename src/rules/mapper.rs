@@ -56,7 +56,7 @@ impl Mapper {
             Change::Ddl(..) => {}
             Change::Undone(_) => {
                 for (table, layout) in catalog.iter() {
-                    self.sweep_rules(table, layout, Cause::Undone, |rule| {
+                    self.sweep_rules(table, layout, Cause::Undone, catalog, |rule| {
                         matches!(rule.work, Work::Rewrite(_))
                     });
                 }
@@ -70,28 +70,27 @@ impl Mapper {
                 // Without a start, the rows went out as they came and the commit will sweep.
                 if self.interrupted.is_some() {
                     let operations = self.sink.collector.take().into_iter();
-                    let safe = operations.map(|it| Arc::unwrap_or_clone(Arc::new(it).safe()));
+                    let safe = operations.map(Operation::into_safe);
                     self.prepared.insert(xid, safe.collect());
                     self.abandon_transaction();
                 }
             }
-            Change::XaCommit(xid) => match self.prepared.remove(xid) {
-                Some(operations) => {
-                    self.sink
-                        .collector
-                        .add(operations.into_iter().map(|operation| {
-                            let writes = self
-                                .rules
-                                .get(&operation.rule)
-                                .is_some_and(|rule| rule.work.write().is_some());
-                            (operation, writes)
-                        }))
-                }
-                None => self.sweep_all(Cause::Xa, catalog),
-            },
+            Change::XaCommit(xid) => self.commit_prepared(xid, catalog),
             Change::XaRollback(xid) => drop(self.prepared.remove(xid)),
         }
         self.interrupted.is_none() && self.sink.collector.size() >= BATCH_BYTES
+    }
+
+    fn commit_prepared(&mut self, xid: &str, catalog: &Catalog) {
+        let Some(operations) = self.prepared.remove(xid) else {
+            return self.sweep_all(Cause::Xa, catalog);
+        };
+        let with_order = |operation: Operation| {
+            let rule = self.rules.get(&operation.rule);
+            let writes = rule.is_some_and(|rule| rule.work.write().is_some());
+            (operation, writes)
+        };
+        (self.sink.collector).add(operations.into_iter().map(with_order));
     }
 
     /// Forgets a half-read XA transaction, which will be read again.
@@ -142,17 +141,17 @@ impl Mapper {
 
     pub fn sweep_all(&mut self, cause: Cause, catalog: &Catalog) {
         for (table, layout) in catalog.iter() {
-            self.sweep_rules(table, layout, cause, |_| true);
+            self.sweep_rules(table, layout, cause, catalog, |_| true);
         }
     }
 
     fn sweep_table(&mut self, table: &TableName, layout: &Layout, cause: Cause, catalog: &Catalog) {
-        self.sweep_rules(table, layout, cause, |_| true);
+        self.sweep_rules(table, layout, cause, catalog, |_| true);
         // DDL does not cascade. Rows that could not be read may have.
         let children = cascade::descendants(catalog, table).into_iter();
         for child in children.filter(|_| cause != Cause::Ddl) {
             if let Some(layout) = catalog.get(child) {
-                self.sweep_rules(child, layout, cause, |_| true);
+                self.sweep_rules(child, layout, cause, catalog, |_| true);
             }
         }
     }
@@ -162,15 +161,21 @@ impl Mapper {
         table: &TableName,
         layout: &Layout,
         cause: Cause,
+        catalog: &Catalog,
         only: fn(&Rule) -> bool,
     ) {
-        for rule in self.rules.mapping(table).filter(|rule| only(rule)) {
+        for rule in self
+            .rules
+            .mapping(table)
+            .into_iter()
+            .filter(|rule| only(rule))
+        {
             if let Work::Bloom(_) = rule.work {
                 self.sink.refill(rule, cause);
             }
             for target in &rule.targets {
-                self.sink
-                    .sweep(rule, target.shape(layout, rule).as_ref(), cause);
+                let shape = target.shape(rule, layout, catalog);
+                self.sink.sweep(rule, shape.as_ref(), cause);
             }
         }
     }

@@ -37,7 +37,7 @@ pub use work::{Filter, Lock, Work, Write};
 
 use crate::observe::Listed;
 use crate::operation::{Action, Operation};
-use crate::source::{Catalog, Layout, TableName, TablePattern};
+use crate::source::{Catalog, Kind, Layout, TableName, TablePattern, TableSet};
 
 const MOST_RETIRED: usize = 1000;
 
@@ -71,6 +71,13 @@ impl Rule {
         self.tables.iter().any(|pattern| pattern.matches(table))
     }
 
+    pub fn tables_in<'a>(
+        &self,
+        catalog: &'a Catalog,
+    ) -> impl Iterator<Item = (&'a TableName, &'a Arc<Layout>)> {
+        catalog.iter().filter(|(name, _)| self.maps(name))
+    }
+
     /// Whether the rule says anything of what its keys hold.
     pub fn is_audited(&self) -> bool {
         self.work.write().is_some() || !self.audit_fields.is_empty()
@@ -90,10 +97,14 @@ impl Rule {
 
     /// The sweeps of all that the rule could have produced from the tables of `catalog`.
     pub fn sweeps(&self, catalog: &Catalog) -> Vec<Operation> {
-        let layouts = catalog.iter().filter(|(name, _)| self.maps(name));
-        let mut shapes: Vec<_> = layouts
-            .flat_map(|(_, layout)| self.targets.iter().filter_map(|t| t.shape(layout, self)))
-            .collect();
+        let mut shapes = Vec::new();
+        for (_, layout) in self.tables_in(catalog) {
+            shapes.extend(
+                self.targets
+                    .iter()
+                    .filter_map(|t| t.shape(self, layout, catalog)),
+            );
+        }
         shapes.sort_by(|a, b| (&a.key, &a.field).cmp(&(&b.key, &b.field)));
         shapes.dedup();
         let sweep = |shape| self.operation(Action::Sweep { shape, only: None });
@@ -106,6 +117,9 @@ pub struct Rules {
     list: Vec<Arc<Rule>>,
     by_name: HashMap<Arc<str>, Arc<Rule>>,
     fingerprints: BTreeSet<String>,
+    tables: Arc<TableSet>,
+    /// The rule of each pattern in `tables`.
+    owners: Vec<Arc<Rule>>,
     /// Rules that reloads have replaced or removed, newest first. Their work may be unfinished.
     retired: Vec<Arc<Rule>>,
 }
@@ -116,7 +130,13 @@ impl Rules {
         let by_name = list.iter().map(|rule| (rule.name.clone(), rule.clone()));
         let by_name = by_name.collect();
         let fingerprints = list.iter().map(|rule| rule.fingerprint.clone()).collect();
+        let tables = list.iter().flat_map(|rule| rule.tables.clone());
+        let owners = list
+            .iter()
+            .flat_map(|rule| vec![rule.clone(); rule.tables.len()]);
         Self {
+            tables: Arc::new(tables.collect()),
+            owners: owners.collect(),
             list,
             by_name,
             fingerprints,
@@ -152,30 +172,32 @@ impl Rules {
         self.by_name.get(name)
     }
 
-    fn mapping(&self, table: &TableName) -> impl Iterator<Item = &Arc<Rule>> {
-        self.iter().filter(|rule| rule.maps(table))
+    /// The rules that map a table, in their order.
+    pub fn mapping(&self, table: &TableName) -> Vec<&Arc<Rule>> {
+        let places = self.tables.matching(table).into_iter();
+        let mut rules: Vec<_> = places.map(|place| &self.owners[place]).collect();
+        rules.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        rules
     }
 
-    /// Regular expressions for the keys that no sweep may touch: the rules' locks and filters, and what
-    /// Redisson keeps beside them.
+    /// Regular expressions for the keys that no sweep may touch: the rules' locks, semaphores and
+    /// filters, and what Redisson keeps beside them.
     pub fn reserved(&self, catalog: &Catalog) -> BTreeSet<String> {
-        let filters = self.iter().filter_map(|rule| match &rule.work {
-            Work::Bloom(filter) => {
-                Some(String::from_iter(template::escape(filter.name.as_bytes())))
+        let exactly = |name: &str| String::from_iter(template::escape(name.as_bytes()));
+        let mut reserved = BTreeSet::new();
+        for rule in self.iter() {
+            reserved.extend(rule.semaphore.as_deref().map(exactly));
+            if let Work::Bloom(filter) = &rule.work {
+                let name = exactly(&filter.name);
+                reserved.insert(format!(r"{name}|\{{?{name}\}}?:config"));
             }
-            _ => None,
-        });
-        let mut reserved: BTreeSet<_> = filters
-            .map(|name| format!(r"{name}|\{{?{name}\}}?:config"))
-            .collect();
+        }
+        let retired: Vec<_> = self.retired.iter().filter(|it| it.lock.is_some()).collect();
         for (table, layout) in catalog.iter() {
-            for (rule, lock) in self
-                .iter()
-                .chain(&self.retired)
-                .filter(|rule| rule.maps(table))
-                .filter_map(|rule| Some((rule, rule.lock.as_ref()?)))
-            {
-                let name = lock.name.regex(rule.layout_of_keys(layout));
+            let retired = retired.iter().copied().filter(|rule| rule.maps(table));
+            for rule in self.mapping(table).into_iter().chain(retired) {
+                let Some(lock) = &rule.lock else { continue };
+                let name = lock.name.regex(rule.layout_of_keys(layout), &Kind::Json);
                 reserved.insert(format!(
                     r"{name}|\{{?{name}\}}?:.*:rwlock_timeout:[0-9]+|redisson_unlock_latch:.*"
                 ));
@@ -197,7 +219,7 @@ impl Rules {
         self.iter().map(|rule| rule.redis_db).collect()
     }
 
-    pub fn tables(&self) -> Vec<TablePattern> {
-        self.iter().flat_map(|rule| rule.tables.clone()).collect()
+    pub fn tables(&self) -> Arc<TableSet> {
+        self.tables.clone()
     }
 }

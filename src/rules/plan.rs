@@ -108,7 +108,7 @@ impl Step {
     pub fn new(
         rule: &Arc<Rule>,
         trigger: Trigger,
-        layout: &Layout,
+        (layout, catalog): (&Layout, &Catalog),
         bind: impl Fn(&Target) -> Option<Target<Bound>>,
         columns: &Columns,
     ) -> Self {
@@ -125,7 +125,7 @@ impl Step {
                 columns: key_columns.iter().chain(locking).copied().collect(),
                 key_columns,
                 target: bound,
-                shape: target.shape(layout, rule),
+                shape: target.shape(rule, layout, catalog),
             }
         });
         Self {
@@ -146,7 +146,7 @@ impl Step {
         Ok(Self::new(
             rule,
             Trigger::Always,
-            &Layout::default(),
+            (&Layout::default(), &Catalog::default()),
             |target| target.bind(columns).ok(),
             columns,
         ))
@@ -154,10 +154,11 @@ impl Step {
 
     /// The step for the rows of a table that the rule maps. What no longer fits the table is
     /// left out in a way that removes more.
-    pub fn direct(rule: &Arc<Rule>, layout: &Layout, columns: &Columns) -> Self {
+    pub fn direct(rule: &Arc<Rule>, table: &TableName, layout: &Layout, catalog: &Catalog) -> Self {
+        let columns = &columns_of(table, &layout.columns);
         let from_row = !matches!(rule.work, Work::QueryKeys(_));
         let bind = |target: &Target| target.bind(columns).ok().filter(|_| from_row);
-        let mut step = Self::new(rule, Trigger::Always, layout, bind, columns);
+        let mut step = Self::new(rule, Trigger::Always, (layout, catalog), bind, columns);
         step.conditions = rule
             .conditions
             .iter()
@@ -193,10 +194,8 @@ impl Step {
 }
 
 pub fn steps(rules: &Rules, table: &TableName, layout: &Layout, catalog: &Catalog) -> Vec<Step> {
-    let columns = columns_of(table, &layout.columns);
-    let direct = rules
-        .mapping(table)
-        .map(|rule| Step::direct(rule, layout, &columns));
+    let mapping = rules.mapping(table).into_iter();
+    let direct = mapping.map(|rule| Step::direct(rule, table, layout, catalog));
     direct
         .chain(cascade::steps(rules, table, layout, catalog))
         .collect()

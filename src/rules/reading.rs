@@ -1,18 +1,19 @@
 //! What a rule makes of a table's rows as they stand, for a warm-up.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Rule;
-use super::plan::{Source, Step, columns_of};
+use super::plan::{Source, Step};
 use super::sink::Sink;
 use crate::operation::Operation;
-use crate::source::{Layout, Page, TableName};
+use crate::source::{Catalog, Layout, Page, TableName};
 
 pub struct Reading(Step);
 
 impl Reading {
     pub fn new(rule: &Arc<Rule>, table: &TableName, layout: &Layout) -> Result<Self, String> {
-        let step = Step::direct(rule, layout, &columns_of(table, &layout.columns));
+        let step = Step::direct(rule, table, layout, &Catalog::default());
         match step.source {
             Source::Nothing => Err(format!(
                 "it does not fit {table}; `cachetail check` says why"
@@ -26,12 +27,19 @@ impl Reading {
         self.0.columns().collect()
     }
 
-    /// The writes or the additions for rows that have the table's columns.
+    /// The writes or the additions for rows that have the table's columns. Each key comes once.
     pub fn operations(&self, page: &Page) -> Vec<Operation> {
         let mut sink = Sink::default();
         page.rows
             .iter()
             .for_each(|row| sink.standing(&self.0, row.as_slice()));
-        sink.collector.take()
+        sink.collector.take().iter().map(last_of_each_key).collect()
     }
+}
+
+fn last_of_each_key(operation: &Operation) -> Operation {
+    let last: HashMap<_, _> = operation.keys().iter().zip(0..).collect();
+    let mut indexes: Vec<_> = last.into_values().collect();
+    indexes.sort_unstable();
+    operation.select(&indexes)
 }

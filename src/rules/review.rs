@@ -1,6 +1,6 @@
 //! Holds the rules against the tables, and says what does not fit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -41,9 +41,16 @@ pub fn review(rules: &Rules, catalog: &Catalog, tables: &[TableName]) -> Vec<Fin
         });
     };
     let existing = || catalog.iter().filter(|(_, layout)| layout.exists());
+    let mut by_rule = HashMap::<_, Vec<_>>::new();
+    for (name, layout) in existing() {
+        for rule in rules.mapping(name) {
+            by_rule.entry(&rule.name).or_default().push((name, layout));
+        }
+    }
     for rule in rules.iter() {
+        let mapped = by_rule.remove(&rule.name).unwrap_or_default();
         for pattern in &rule.tables {
-            if !existing().any(|(name, _)| pattern.matches(name)) {
+            if !mapped.iter().any(|(name, _)| pattern.matches(name)) {
                 let names: Vec<_> = tables.iter().map(ToString::to_string).collect();
                 let hint = suggest(&pattern.to_string(), names.iter().map(String::as_str));
                 let message = format!(
@@ -54,8 +61,8 @@ pub fn review(rules: &Rules, catalog: &Catalog, tables: &[TableName]) -> Vec<Fin
             }
         }
         // Shards are alike, so the first that does not fit speaks for all.
-        let mapped = existing().filter(|(name, _)| rule.maps(name));
         let faults = mapped
+            .into_iter()
             .map(|(name, layout)| faults(rule, name, layout))
             .find(|f| !f.is_empty());
         for fault in faults.into_iter().flatten() {

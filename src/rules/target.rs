@@ -1,12 +1,19 @@
 //! What a rule removes for a row.
 
 use std::fmt;
+use std::iter::once;
 use std::sync::Arc;
 
 use super::Rule;
 use super::template::{Bound, Columns, Template};
 use crate::operation::Shape;
-use crate::source::Layout;
+use crate::source::{Catalog, Kind, Layout};
+
+/// What a column of unknown type is swept as. Taking it for text could remove others' keys.
+const NARROWEST: Kind = Kind::Integer {
+    unsigned: true,
+    width: 0,
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Target<T = Template> {
@@ -21,7 +28,7 @@ impl<T> Target<T> {
             Self::Key(template) | Self::Pattern(template) => (template, None),
             Self::Field { key, field } => (key, Some(field)),
         };
-        std::iter::once(first).chain(second)
+        once(first).chain(second)
     }
 }
 
@@ -54,14 +61,29 @@ impl Target {
         )
     }
 
-    pub(super) fn shape(&self, layout: &Layout, rule: &Rule) -> Option<Arc<Shape>> {
-        let layout = rule.layout_of_keys(layout);
+    /// What a sweep for the table of `layout` looks for. If that was never seen to have the key's
+    /// columns, another of the rule's tables says what they are like.
+    pub(super) fn shape(
+        &self,
+        rule: &Rule,
+        layout: &Layout,
+        catalog: &Catalog,
+    ) -> Option<Arc<Shape>> {
         let mut templates = self.templates();
         let key = templates.next().filter(|_| self.is_sweepable(rule))?;
+        let knows_columns = |layout: &&Layout| {
+            let mut columns = self.templates().flat_map(Template::columns);
+            columns.all(|column| layout.known(column).is_some())
+        };
+        let own = rule.layout_of_keys(layout);
+        let others = rule.tables_in(catalog).map(|(_, layout)| &**layout);
+        let layout = once(own).chain(others).find(knows_columns).unwrap_or(own);
         Some(Arc::new(Shape {
             prefix: key.prefix().to_owned(),
-            key: key.regex(layout),
-            field: templates.next().map(|field| field.regex(layout)),
+            key: key.regex(layout, &NARROWEST),
+            field: templates
+                .next()
+                .map(|field| field.regex(layout, &NARROWEST)),
         }))
     }
 }

@@ -27,9 +27,9 @@ pub use query::{Chunks, Limits, Page, Parameter, Queries};
 pub use row::{Presence, Row, RowChange, Rows, RowsKind, Table, Unknown, Values};
 pub use schema::{
     Catalog, Column, Ddl, Effect, Filter, ForeignKey, Kind, Layout, Reaction, Statement, TableName,
-    TablePattern, Verb, quote,
+    TablePattern, TableSet, Verb, quote,
 };
-pub use server::Server;
+pub use server::{Server, log_end};
 pub use session::{Record, Session};
 pub use visibility::Visibility;
 

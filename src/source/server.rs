@@ -222,3 +222,8 @@ impl Server {
         Ok(())
     }
 }
+
+/// Where the log ends on the server that answers at this address now.
+pub async fn log_end(endpoint: &Endpoint, era: u32) -> Result<Position, Error> {
+    Server::connect(endpoint).await?.log_end(era).await
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rig::{Java, Server, require, wait_for};
 
-use crate::shop::{Shop, U, during, grow, rule};
+use crate::shop::{self, Shop, U, during, grow, rule};
 
 const TEXT: &str = "action = 'rewrite'\nformat = 'text'\nvalue = '{v}'\n";
 const BLOOM: &str = "[[rules]]\nname = 'ids'\ntable = 'shop.u'\naction = 'bloom'\nkeys = ['u:ids']\n\
@@ -146,9 +146,9 @@ fn check_notices_a_filter_of_another_codec() {
     let java = Java::start(Server::Redisson4, &shop.redis);
     java.ask("bloom-create u:ids 5000 0.03");
     java.ask("bloom-add u:ids jdk 1 4");
-    shop.daemon.write_config(&crate::shop::config(
+    shop.daemon.write_config(&shop::config(
         &shop.mysql.url(),
-        &crate::shop::url(&shop.redis),
+        &shop::url(&shop.redis),
         BLOOM,
     ));
     let output = shop.daemon.cli(&["check"]);
@@ -216,4 +216,64 @@ fn keys_are_broadcast_after_both_passes_and_a_marker_after_a_sweep() {
     );
     shop.mysql.sql("TRUNCATE u");
     assert_eq!(next(), "*");
+}
+
+#[test]
+fn a_warm_up_asks_once_for_a_key_that_many_rows_share() {
+    require!(Server::MySql84, Server::Redis);
+    let refresh = "action = 'refresh'\nquery = 'SELECT COUNT(*) AS n FROM shop.u'";
+    let shop = Shop::start("", &(rule("u", "'count'") + refresh));
+    grow_unlogged(&shop, 900);
+    let executed = || {
+        let sql = "SELECT variable_value FROM performance_schema.global_status
+            WHERE variable_name = 'Questions'";
+        shop.mysql.value(sql).parse::<u64>().unwrap()
+    };
+    let before = executed();
+    assert_eq!(shop.daemon.cli(&["warm"]).code, 0);
+    assert!(executed() - before < 900);
+    assert_eq!(
+        shop.redis.command::<String>(&["GET", "count"]),
+        r#"{"n":900}"#
+    );
+}
+
+#[test]
+fn a_filter_is_filled_again_when_its_rule_takes_in_more_rows() {
+    require!(Server::MySql84, Server::Redis, Server::Redisson4);
+    let only = |ids| format!("{BLOOM}where = {{ id = {ids} }}");
+    let mut shop = Shop::start("", &only("[1]"));
+    let java = Java::start(Server::Redisson4, &shop.redis);
+    let holds = |count| {
+        wait_for("a fill", || shop.redis.has("{u:ids}:config"));
+        wait_for("the ids", || {
+            java.ask("bloom-contains u:ids long 1 4") == count
+        });
+    };
+    let config = |ids| shop::config(&shop.mysql.url(), &shop::url(&shop.redis), &only(ids));
+    holds("1");
+    shop.daemon.write_config(&config("[1, 2]"));
+    holds("2");
+    shop.daemon.kill();
+    shop.daemon.write_config(&config("[1, 2, 3]"));
+    shop.daemon.start();
+    holds("3");
+}
+
+#[test]
+fn a_warm_up_leaves_the_daemon_its_permits() {
+    require!(Server::MySql84, Server::Redis);
+    let refresh = "action = 'refresh'\nsemaphore = 'load'\n\
+        query = \"SELECT GET_LOCK('gate', 20), RELEASE_LOCK('gate')\"\n";
+    let rules = [U, refresh, &rule("unmapped", "'other:{v}'"), TEXT].concat();
+    let shop = Shop::start("", &rules);
+    let (gate, permits) = (shop.mysql.session(), || {
+        shop.redis.command::<u64>(&["GET", "load"])
+    });
+    shop.redis.command::<()>(&["SET", "load", "1"]);
+    gate.sql("DO GET_LOCK('gate', 60)");
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    wait_for("the permit", || permits() == 0);
+    assert_eq!(shop.daemon.cli(&["warm", "unmapped"]).code, 0);
+    assert_eq!(permits(), 0);
 }

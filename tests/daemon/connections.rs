@@ -6,11 +6,15 @@ use crate::on_servers;
 use crate::shop::{self, Mode, QUICK, Shop, U, U_KEYS, grow, mysql, u_keys, with_tables};
 
 fn behind_proxy(mysql: MySql) -> (Shop, Proxy) {
+    behind_proxy_with(mysql, U)
+}
+
+fn behind_proxy_with(mysql: MySql, rules: &str) -> (Shop, Proxy) {
     let (proxy, redis) = (Proxy::to(mysql.port()), Redis::start());
     let config = shop::config(
         &mysql.url_at(proxy.port()),
         &shop::url(&redis),
-        &[QUICK, U].concat(),
+        &[QUICK, rules].concat(),
     );
     let daemon = shop::started(&config);
     (
@@ -93,18 +97,24 @@ fn a_transaction_that_cannot_be_decompressed_is_swept() {
 }
 
 #[test]
-fn a_switchover_is_followed_though_the_old_server_lives_on() {
+fn a_switchover_is_followed_though_the_old_server_and_its_links_live_on() {
     require!(Server::MySql84, Server::Redis);
-    let (mut shop, proxy) = behind_proxy(with_tables(MySql::start(Server::MySql84)));
-    shop.check("UPDATE u SET v = 1 WHERE id = 1", &["u:1"], &["u:2"]);
-    let old = std::mem::replace(&mut shop.mysql, with_tables(MySql::start(Server::MySql84)));
+    let refresh = shop::rule("t", "'t'") + "action = 'refresh'\nquery = 'SELECT v FROM shop.t'";
+    let server = || {
+        let mysql = with_tables(MySql::start(Server::MySql84));
+        mysql.sql("CREATE TABLE t SELECT 0 AS v");
+        mysql
+    };
+    let (mut shop, proxy) = behind_proxy_with(server(), &[U, &refresh].concat());
+    assert_eq!(shop.after("UPDATE t SET v = 1", "t").unwrap(), r#"{"v":1}"#);
+    shop.redis.fill(["u:2"]);
+    let _old = std::mem::replace(&mut shop.mysql, server());
     // Else the old server's position would pass for one of the new.
     shop.mysql.sql(&"FLUSH BINARY LOGS;".repeat(3));
     proxy.redirect_to(shop.mysql.port());
-    let dump = "SELECT MAX(id) FROM information_schema.processlist WHERE command = 'Binlog Dump'";
-    old.sql(&format!("KILL {}", old.value(dump)));
     shop.wait_gone("u:2");
     shop.check("UPDATE u SET v = 1 WHERE id = 1", &["u:1"], &[]);
+    assert_eq!(shop.after("UPDATE t SET v = 2", "t").unwrap(), r#"{"v":2}"#);
 }
 
 on_servers!(servers_may_come_late_and_restart: each kind of position);

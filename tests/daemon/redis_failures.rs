@@ -348,3 +348,36 @@ fn a_dead_shard_stops_no_other_and_its_successor_is_repaired() {
     });
     primary.resume();
 }
+
+#[test]
+fn a_snapshot_from_before_a_table_was_dropped_loses_its_keys_again() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = [NO_RETRIES, U, &shop::rule("t", "'t:{name}'")].concat();
+    for drop in ["DROP TABLE t", "RENAME TABLE t TO archive"] {
+        let mut shop = Shop::start("CREATE TABLE t (name TEXT)", &rules);
+        shop.settle();
+        shop.redis.fill(["t:a", "u:1"]);
+        shop.redis.command::<()>(&["SAVE"]);
+        shop.check(&format!("{drop}; ALTER TABLE u ADD w INT"), &["t:a"], &[]);
+        shop.redis.stop();
+        shop.redis.restart();
+        shop.wait_gone("t:a");
+    }
+}
+
+#[test]
+fn a_redis_that_was_away_from_the_first_start_is_repaired_at_once() {
+    require!(Server::MySql84, Server::Redis);
+    let (mysql, mut redis) = (source(), Redis::start());
+    redis.fill(U_KEYS);
+    redis.command::<()>(&["SAVE"]);
+    redis.stop();
+    let rest = [NO_RETRIES, QUICK, U].concat();
+    let mut daemon = shop::daemon(&shop::config(&mysql.url(), &shop::url(&redis), &rest));
+    daemon.spawn();
+    wait_for("a leader", || daemon.metric("cachetail_leader", &[]) == 1.0);
+    mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    settle(&mysql, &daemon);
+    redis.restart();
+    wait_for("the repair", || redis.keys() == ["u:2", "u:3"]);
+}

@@ -218,3 +218,29 @@ fn a_bulk_change_is_refreshed_whole_though_its_second_pass_catches_up() {
     assert_eq!(shop.redis.count(), 12_000);
     assert_eq!(shop.daemon.metric("cachetail_keys_queued_total", &[]), 0.0);
 }
+
+#[test]
+fn a_slow_refresh_does_not_undo_the_delete_of_another_rule() {
+    require!(Server::MySql84, Server::Redis);
+    let query = "SELECT b.v, GET_LOCK('gate', 20) + RELEASE_LOCK('gate') AS passed \
+        FROM shop.brand b JOIN shop.u ON u.id = :id";
+    let rules = [
+        refresh(
+            "u:{id}",
+            query,
+            "format = 'text'\nvalue = '{v}'\ndouble_delete = false",
+        ),
+        rule("brand", "'u:1'") + "double_delete = false",
+    ];
+    let shop = Shop::start("CREATE TABLE brand SELECT 0 AS v", &rules.concat());
+    let gate = shop.mysql.session();
+    gate.sql("DO GET_LOCK('gate', 20)");
+    shop.redis.fill(["u:1"]);
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    let waiting = "SELECT COUNT(*) FROM information_schema.processlist WHERE state = 'User lock'";
+    wait_for("the query", || gate.value(waiting) == "1");
+    shop.mysql.sql("UPDATE brand SET v = 1");
+    shop.wait_gone("u:1");
+    gate.sql("DO RELEASE_LOCK('gate')");
+    assert_eq!(shop.after("DO 0", "u:1").as_deref(), Some("1"));
+}

@@ -110,3 +110,30 @@ fn what_a_sweep_cannot_tell_is_pointed_out_and_left() {
     );
     assert_eq!(shop.daemon.cli(&["sweep", "u"]).code, 1);
 }
+
+#[test]
+fn a_table_whose_columns_were_never_seen_takes_no_foreign_key_with_it() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = rule("order_*", "'order:{id}'") + &rule("day_*", "'day:{day}'");
+    let mut shop = Shop::start("CREATE TABLE day_1 (day DATE)", &rules);
+    shop.check_while_down(
+        "CREATE TABLE order_1 (id INT); INSERT INTO order_1 VALUES (7); DROP TABLE order_1;
+         CREATE TABLE day_2 LIKE day_1; INSERT INTO day_2 VALUES (20300101); DROP TABLE day_2",
+        &["order:7", "day:2030-01-01"],
+        &["order:counter", "day:counter", "day:7"],
+    );
+    shop.check(
+        "CREATE TABLE day_notes (note TEXT); INSERT INTO day_notes VALUES ('')",
+        &[],
+        &["day:counter"],
+    );
+}
+
+#[test]
+fn a_sweep_leaves_a_semaphore_alone() {
+    require!(Server::MySql84, Server::Redis);
+    let refresh = "action = 'refresh'\nquery = 'SELECT 1'\nsemaphore = 't:load'";
+    let rules = rule("t", "'t:{name}'") + refresh;
+    let shop = Shop::start("CREATE TABLE t (name TEXT)", &rules);
+    shop.check("TRUNCATE t", &["t:a"], &["t:load"]);
+}

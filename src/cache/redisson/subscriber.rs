@@ -89,8 +89,9 @@ impl Subscriber {
         for subscription in self.channels.lock().values().filter_map(Weak::upgrade) {
             subscription.set_live(false);
         }
-        if let Err(error) = ended {
-            debug!("redis: waiters poll, for want of a subscription: {error}");
+        if ended.is_err() {
+            // Not the error: a server that does not know HELLO repeats the password in it.
+            debug!("redis: waiters poll, for want of a subscription");
             sleep(REST).await;
         }
     }

@@ -42,22 +42,17 @@ async fn sample(
     catalog: &Catalog,
     rule: &Arc<Rule>,
 ) -> Result<(usize, usize)> {
-    let (Work::Bloom(filter), Some((table, layout))) =
-        (&rule.work, catalog.iter().find(|(name, _)| rule.maps(name)))
-    else {
+    let table = rule.tables_in(catalog).next();
+    let (Work::Bloom(filter), Some((table, layout))) = (&rule.work, table) else {
         return Ok((0, 0));
     };
     let (db, name) = (rule.redis_db, filter.name.as_bytes());
-    let (Some(bloom), true) = (
-        Bloom::open(cache, db, name).await?,
-        cache.exists(db, name).await?,
-    ) else {
+    let has_bits = cache.exists(db, name).await?;
+    let Some(bloom) = Bloom::open(cache, db, name).await?.filter(|_| has_bits) else {
         return Ok((0, 0));
     };
-    let (reading, queries) = (
-        Reading::new(rule, table, layout).map_err(|why| anyhow!(why))?,
-        Queries::new(config.mysql.clone()),
-    );
+    let reading = Reading::new(rule, table, layout).map_err(|why| anyhow!(why))?;
+    let queries = Queries::new(config.mysql.clone());
     let chunks = Chunks::open(&queries, table, layout, &reading.columns()).await?;
     let additions = reading.operations(&chunks.read(&[], SAMPLE).await?);
     let values: Vec<_> = additions

@@ -122,10 +122,8 @@ async fn sample(
     let empty = sweeps
         .iter()
         .map(|sweep| (sweep.rule.to_string(), Vec::new()));
-    let (samples, enough) = (
-        RefCell::new(Samples::from_iter(empty)),
-        CancellationToken::new(),
-    );
+    let samples = RefCell::new(Samples::from_iter(empty));
+    let enough = CancellationToken::new();
     let keep = async |Found { deletes, .. }| {
         let mut samples = samples.borrow_mut();
         for delete in deletes {

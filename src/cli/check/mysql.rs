@@ -125,7 +125,7 @@ async fn separators(
     findings: &mut Findings,
 ) -> Result<(), Error> {
     for rule in config.rules.iter() {
-        let Some((table, layout)) = catalog.iter().find(|(name, _)| rule.maps(name)) else {
+        let Some((table, layout)) = rule.tables_in(catalog).next() else {
             continue;
         };
         let templates = rule.targets.iter().flat_map(|target| target.templates());

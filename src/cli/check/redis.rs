@@ -20,6 +20,7 @@ const OWN: Needs = &[
     ("noticing a rollback", "SET KEY 0 XX"),
     ("noticing a restart", "INFO server"),
 ];
+const CLUSTER: Needs = &[("sweeps", "CLUSTER NODES")];
 const ANY_RULE: Needs = &[("sweeps", "SCAN 0 COUNT 1")];
 const DELETE: Needs = &[("deletes", "UNLINK KEY")];
 const DELETE_FIELDS: Needs = &[("deletes", "HDEL KEY f"), ("sweeps", "HSCAN KEY 0")];
@@ -44,6 +45,11 @@ pub async fn check(config: &Config, catalog: &Catalog, findings: &mut Findings) 
         let own = &config.redis.state_prefix;
         for refusal in refusals(&cache, config.redis.db, own, OWN).await? {
             findings.add(Level::Warning, "redis", refusal);
+        }
+        if config.redis.is_cluster() {
+            for refusal in refusals(&cache, 0, own, CLUSTER).await? {
+                findings.add(Level::Error, "redis", refusal);
+            }
         }
         for rule in config.rules.iter() {
             commands(&cache, rule, findings).await?;

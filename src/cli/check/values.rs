@@ -11,9 +11,7 @@ use crate::source::Catalog;
 
 /// The value that the rule gives some row of its table, if it writes one.
 pub async fn try_out(truth: &Truth<'_>, rule: &Rule, catalog: &Catalog) -> Result<Option<Vec<u8>>> {
-    let table = catalog
-        .iter()
-        .find(|(name, layout)| rule.maps(name) && layout.exists());
+    let table = rule.tables_in(catalog).find(|(_, layout)| layout.exists());
     let Some((table, layout)) = table.filter(|_| rule.work != Work::Delete) else {
         return Ok(None);
     };

@@ -3,7 +3,7 @@
 use super::filter::{DatePart, Filter};
 use super::render::filter;
 use super::{Encoding, Part, Placeholder, Template};
-use crate::source::{Kind, Layout, Presence};
+use crate::source::{Column, Kind, Layout, Presence};
 
 const DATE: &str = "[0-9]{4}-[0-9]{2}-[0-9]{2}";
 const TIME: &str = r"[0-9]{2,3}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?";
@@ -18,15 +18,14 @@ pub(super) enum Class {
 }
 
 impl Template {
-    /// A column that the table has never been seen to have is taken to be text.
-    pub fn regex(&self, layout: &Layout) -> String {
+    /// A column that the table has never been seen to have is taken to be of the kind `unknown`.
+    pub fn regex(&self, layout: &Layout, unknown: &Kind) -> String {
         let parts = self.parts.iter().map(|part| match part {
             Part::Literal(text) => escape(&self.encoding.text(text.as_bytes())).collect(),
             Part::Wildcard(regex) => (*regex).to_owned(),
             Part::Placeholder(placeholder) => {
-                let column = layout.known(&placeholder.column);
-                let kind = column.map_or(Kind::Json, |column| column.kind());
-                placeholder.regex(&kind, self.encoding)
+                let kind = layout.known(&placeholder.column).map(Column::kind);
+                placeholder.regex(kind.as_ref().unwrap_or(unknown), self.encoding)
             }
         });
         self.encoding.header().to_owned() + &parts.collect::<String>()

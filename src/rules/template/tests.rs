@@ -1,6 +1,6 @@
 use super::*;
 use crate::operation::whole_match;
-use crate::source::{Column, Layout, Presence};
+use crate::source::{Column, Kind, Layout, Presence};
 
 fn layout(declared: &str) -> Layout {
     let mut column = Column::text("v");
@@ -26,7 +26,7 @@ fn key(text: &str, declared: &str, value: Option<&[u8]>) -> Option<String> {
     );
     let key = render(&template, &layout, value)?;
     assert!(
-        whole_match(&template.regex(&layout))
+        whole_match(&template.regex(&layout, &Kind::Json))
             .unwrap()
             .is_match(&key),
         "{text}"
@@ -37,7 +37,7 @@ fn key(text: &str, declared: &str, value: Option<&[u8]>) -> Option<String> {
 fn sweeps(text: &str, declared: &str, key: &str) -> bool {
     let regex = Template::key(text, Encoding::Utf8)
         .unwrap()
-        .regex(&layout(declared));
+        .regex(&layout(declared), &Kind::Json);
     whole_match(&regex).unwrap().is_match(key.as_bytes())
 }
 
@@ -91,7 +91,7 @@ fn jdk_keys_are_serialised_strings() {
     let key = render(&template, &layout, Some("🦀".as_bytes())).unwrap();
     assert_eq!(key, b"\xac\xed\x00\x05t\x00\x08a:\xed\xa0\xbe\xed\xb6\x80");
     assert!(
-        whole_match(&template.regex(&layout))
+        whole_match(&template.regex(&layout, &Kind::Json))
             .unwrap()
             .is_match(&key)
     );

@@ -37,10 +37,6 @@ impl Cursor {
         &self.position
     }
 
-    pub fn is_between_transactions(&self) -> bool {
-        self.transaction.is_none()
-    }
-
     /// A position that covers all that was read, the transaction under way included.
     pub fn reach(&self) -> Position {
         let mut reach = self.position.clone();

@@ -13,9 +13,7 @@ use super::tables::{Mapped, Tables};
 use super::{Cause, Change};
 use crate::source::row::Scratch;
 use crate::source::value::Charset;
-use crate::source::{
-    Catalog, Ddl, Error, Position, Server, Settings, Statement, TablePattern, Verb,
-};
+use crate::source::{Catalog, Ddl, Error, Position, Server, Settings, Statement, TableSet, Verb};
 
 /// How long a link may be silent, heartbeats and all. It doubles each time in a row, since one
 /// huge event on a slow link looks the same.
@@ -49,10 +47,10 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// A reader of the tables that match `patterns`, whose layouts at `position` are `catalog`.
+    /// A reader of `tables`, whose layouts at `position` are `catalog`.
     pub fn new(
         settings: Arc<Settings>,
-        patterns: Vec<TablePattern>,
+        tables: Arc<TableSet>,
         position: Position,
         catalog: Arc<Catalog>,
     ) -> Self {
@@ -60,7 +58,7 @@ impl Reader {
             // The upper half is clear of the ids that people give to servers.
             server_id: fastrand::u32(1 << 31..),
             cursor: Cursor::new(position),
-            tables: Tables::new(settings.clone(), patterns, catalog),
+            tables: Tables::new(settings.clone(), tables, catalog),
             settings,
             stream: None,
             next: None,
@@ -115,15 +113,10 @@ impl Reader {
 
     /// Follows other tables from here on, over the same stream, and says whether it does. Inside
     /// a transaction it cannot: then reading stops at that one's end, for another call.
-    pub async fn follow(
-        &mut self,
-        patterns: impl FnOnce() -> Vec<TablePattern>,
-    ) -> Result<bool, Error> {
-        self.pausing = !self.cursor.is_between_transactions();
+    pub async fn follow(&mut self, tables: Arc<TableSet>) -> Result<bool, Error> {
+        self.pausing = self.cursor.is_in_transaction();
         if !self.pausing {
-            self.tables
-                .follow(patterns(), self.cursor.position())
-                .await?;
+            self.tables.follow(tables, self.cursor.position()).await?;
         }
         Ok(!self.pausing)
     }
@@ -171,7 +164,7 @@ impl Reader {
             let mut enough = false;
             let mut emit = |change: Change, catalog: &Catalog| enough |= emit(change, catalog);
             self.handle(&raw, &mut emit).await?;
-            if enough || self.pausing && self.cursor.is_between_transactions() {
+            if enough || self.pausing && !self.cursor.is_in_transaction() {
                 break;
             }
         }

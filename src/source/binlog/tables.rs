@@ -7,11 +7,13 @@ use super::{Cause, Change};
 use crate::source::row::{Table, TableMap};
 use crate::source::value::{Charset, Charsets, Style};
 use crate::source::{
-    Catalog, Effect, Error, Kind, Position, Server, Settings, TableName, TablePattern,
+    Catalog, Effect, Error, Kind, Position, Server, Settings, TableName, TableSet,
 };
 
 /// The server numbers a table anew each time it opens it, so old ids pile up.
 const MOST_IDS: usize = 16_384;
+/// The layouts of so many dropped tables are kept, for a replay that meets their DROP again.
+const MOST_DROPPED: usize = 1000;
 
 /// What the rows under a table id are to us.
 pub enum Mapped {
@@ -24,7 +26,7 @@ pub enum Mapped {
 
 pub struct Tables {
     settings: Arc<Settings>,
-    patterns: Vec<TablePattern>,
+    mapped: Arc<TableSet>,
     pub catalog: Arc<Catalog>,
     pub folds_names: bool,
     charsets: Charsets,
@@ -34,15 +36,11 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn new(
-        settings: Arc<Settings>,
-        patterns: Vec<TablePattern>,
-        catalog: Arc<Catalog>,
-    ) -> Self {
+    pub fn new(settings: Arc<Settings>, mapped: Arc<TableSet>, catalog: Arc<Catalog>) -> Self {
         Self {
             style: Style::new(settings.time_zone.clone()),
             settings,
-            patterns,
+            mapped,
             catalog,
             folds_names: false,
             charsets: Charsets::default(),
@@ -67,19 +65,15 @@ impl Tables {
         }
     }
 
-    fn is_mapped(&self, name: &TableName) -> bool {
-        self.patterns.iter().any(|pattern| pattern.matches(name))
-    }
-
     fn is_followed(&self, name: &TableName) -> bool {
-        self.catalog.get(name).is_some() || self.is_mapped(name)
+        self.catalog.get(name).is_some() || self.mapped.contains(name)
     }
 
     /// Adds the mapped tables that are missing, and drops those that no rule needs.
     pub async fn complete(&mut self, server: &mut Server, era: u32) -> Result<(), Error> {
         let mut catalog = Catalog::clone(&self.catalog);
-        catalog.retain(|name, _| self.is_mapped(name));
-        catalog.complete(server, &self.patterns, era).await?;
+        catalog.retain(|name, _| self.mapped.contains(name));
+        catalog.complete(server, &self.mapped, era).await?;
         self.folds_names = server.folds_names();
         self.style = server.style(&self.settings.time_zone);
         self.catalog = catalog.into();
@@ -88,16 +82,12 @@ impl Tables {
     }
 
     /// Follows other tables from now on. Call this between transactions.
-    pub async fn follow(
-        &mut self,
-        patterns: Vec<TablePattern>,
-        at: &Position,
-    ) -> Result<(), Error> {
-        if patterns == self.patterns {
+    pub async fn follow(&mut self, mapped: Arc<TableSet>, at: &Position) -> Result<(), Error> {
+        if mapped == self.mapped {
             return Ok(());
         }
         let mut server = self.connect(at).await?;
-        self.patterns = patterns;
+        self.mapped = mapped;
         self.complete(&mut server, at.era).await
     }
 
@@ -239,17 +229,22 @@ impl Tables {
             }
             let lost_values = old.zip(new).is_some_and(|(old, new)| !old.survives_in(new));
             if effect == Effect::Rows || lost_values {
-                for layout in old.into_iter().chain(new).filter(|layout| layout.exists()) {
+                // Even if the table is gone in both: they may be newer than this statement.
+                let old = old.filter(|old| old.exists());
+                let new = new.filter(|new| new.exists() || old.is_none());
+                for layout in old.into_iter().chain(new) {
                     emit(Change::Table(name, layout, Cause::Ddl), &self.catalog);
                 }
             }
         }
-        let mut catalog = Catalog::clone(&self.catalog);
+        let catalog = Arc::make_mut(&mut self.catalog);
+        let dropped = catalog.iter().filter(|(_, layout)| !layout.exists());
+        let has_room = dropped.count() <= MOST_DROPPED;
         catalog.retain(|name, layout| {
-            let may_return = effects.contains_key(name) || !reach.covers(&layout.read_at);
-            self.is_mapped(name) && (layout.exists() || may_return)
+            let may_return = || effects.contains_key(name) || !reach.covers(&layout.read_at);
+            self.mapped.contains(name) && (layout.exists() || has_room || may_return())
         });
-        self.catalog = catalog.into();
+        catalog.share(|layout| reach.covers(&layout.read_at));
         Ok(())
     }
 }

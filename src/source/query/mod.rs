@@ -38,10 +38,12 @@ pub struct Page {
     bytes: usize,
 }
 
+type Pool = Mutex<Vec<(Session, Style)>>;
+
 pub struct Queries {
     settings: Arc<Settings>,
     turns: Semaphore,
-    idle: Mutex<Vec<(Session, Style)>>,
+    idle: Mutex<Arc<Pool>>,
     json: JsonColumns,
 }
 
@@ -53,6 +55,11 @@ impl Queries {
             json: JsonColumns::default(),
             settings,
         }
+    }
+
+    /// Uses none of the connections so far again, since the address may lead elsewhere by now.
+    pub fn reconnect(&self) {
+        *self.idle.lock() = Arc::default();
     }
 
     /// The columns that a query would return, without running it.
@@ -109,7 +116,8 @@ impl Queries {
         // The server stops the query itself. This is for a server that does not answer.
         let patience = self.settings.queries.timeout + Duration::from_secs(1);
         loop {
-            let idle = self.idle.lock().pop();
+            let pool = self.idle.lock().clone();
+            let idle = pool.lock().pop();
             let was_idle = idle.is_some();
             let (mut session, style) = match idle {
                 Some(idle) => idle,
@@ -145,7 +153,7 @@ impl Queries {
                     take(std::mem::replace(&mut page, empty())).await?;
                 }
             }
-            self.idle.lock().push((session, style));
+            pool.lock().push((session, style));
             return take(page).await;
         }
     }

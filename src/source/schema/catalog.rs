@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::layout::describe;
-use super::{ForeignKey, Layout, TableName, TablePattern};
-use crate::source::{Error, Server};
+use super::{ForeignKey, Layout, TableName, TableSet};
+use crate::endpoint::Endpoint;
+use crate::source::{Error, Position, Server};
 
 const TABLES: &str = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES \
     WHERE TABLE_TYPE NOT LIKE '%VIEW' \
@@ -19,15 +20,38 @@ const SHOW_ALL: &str = "SET sql_mode = '', sql_quote_show_create = ON \
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "Vec<Alike>", from = "Vec<Alike>")]
-pub struct Catalog(BTreeMap<TableName, Arc<Layout>>);
+pub struct Catalog {
+    layouts: BTreeMap<TableName, Arc<Layout>>,
+    /// By parent, the tables whose foreign keys name it.
+    children: BTreeMap<TableName, BTreeSet<TableName>>,
+}
 
 impl Catalog {
+    fn new(layouts: BTreeMap<TableName, Arc<Layout>>) -> Self {
+        let mut children = BTreeMap::<_, BTreeSet<_>>::new();
+        for (name, layout) in &layouts {
+            for key in &layout.foreign_keys {
+                let siblings = children.entry(key.parent.clone()).or_default();
+                siblings.insert(name.clone());
+            }
+        }
+        Self { layouts, children }
+    }
+
+    /// These tables as they are now.
+    pub async fn current(endpoint: &Endpoint, tables: &TableSet) -> Result<Self, Error> {
+        let (mut catalog, mut server) = (Self::default(), Server::connect(endpoint).await?);
+        let era = Position::new_era();
+        catalog.complete(&mut server, tables, era).await?;
+        Ok(catalog)
+    }
+
     pub fn get(&self, name: &TableName) -> Option<&Arc<Layout>> {
-        self.0.get(name)
+        self.layouts.get(name)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&TableName, &Arc<Layout>)> {
-        self.0.iter()
+        self.layouts.iter()
     }
 
     /// The tables that react to changes of `parent`.
@@ -35,7 +59,9 @@ impl Catalog {
         &'a self,
         parent: &'a TableName,
     ) -> impl Iterator<Item = (&'a TableName, &'a Arc<Layout>, &'a ForeignKey)> {
-        self.iter().flat_map(move |(name, layout)| {
+        let names = self.children.get(parent).into_iter().flatten();
+        let children = names.filter_map(|name| self.layouts.get_key_value(name));
+        children.flat_map(move |(name, layout)| {
             let keys = layout.foreign_keys.iter();
             keys.filter(move |key| key.parent == *parent)
                 .map(move |key| (name, layout, key))
@@ -53,16 +79,16 @@ impl Catalog {
             .collect())
     }
 
-    /// Adds the tables that match `patterns` and are not here yet. Those that are here stay as
+    /// Adds the tables of the set that are not here yet. Those that are here stay as
     /// they are, since they belong to a place in the log.
     pub async fn complete(
         &mut self,
         server: &mut Server,
-        patterns: &[TablePattern],
+        tables: &TableSet,
         era: u32,
     ) -> Result<(), Error> {
         let mut names = Self::list(server).await?;
-        names.retain(|name| self.get(name).is_none() && patterns.iter().any(|p| p.matches(name)));
+        names.retain(|name| self.get(name).is_none() && tables.contains(name));
         self.read(server, names, era).await
     }
 
@@ -87,37 +113,65 @@ impl Catalog {
             found.push((name, layout));
         }
         let read_at = server.log_end(era).await?;
-        let mut distinct: Vec<Arc<Layout>> = Vec::new();
+        let mut layouts = std::mem::take(&mut self.layouts);
         for (name, mut layout) in found {
-            let earlier = self.get(&name).into_iter();
+            let earlier = layouts.get(&name).into_iter();
             let gone = earlier
                 .flat_map(|layout| layout.columns.iter().chain(&layout.gone))
                 .filter(|old| layout.index_of(&old.name).is_none());
             layout.gone = gone.cloned().collect();
             layout.read_at = read_at.clone();
-            let twin = distinct
-                .iter()
-                .rev()
-                .find(|twin| ***twin == layout)
-                .cloned();
-            let layout = twin.unwrap_or_else(|| distinct.push_mut(Arc::new(layout)).clone());
-            self.0.insert(name, layout);
+            layouts.insert(name, Arc::new(layout));
         }
+        *self = Self::new(layouts);
+        self.share(|layout| layout.read_at == read_at);
         Ok(())
+    }
+
+    /// Gives the tables that are alike one layout, the last that was read, among those that
+    /// `may_share`. Shards would else drift apart with each migration, and fill the checkpoint.
+    pub fn share(&mut self, may_share: impl Fn(&Layout) -> bool) {
+        let mut distinct = HashMap::new();
+        for layout in self.layouts.values() {
+            distinct
+                .entry(address(layout))
+                .or_insert_with(|| layout.clone());
+        }
+        distinct.retain(|_, layout| may_share(layout));
+        let mut last = HashMap::new();
+        for layout in distinct.values() {
+            let twin = last.entry(layout.definition()).or_insert(layout);
+            if layout.read_at.covers(&twin.read_at) {
+                *twin = layout;
+            }
+        }
+        let shared: HashMap<_, _> = (distinct.iter())
+            .filter_map(|(&address, layout)| Some((address, *last.get(&layout.definition())?)))
+            .collect();
+        for layout in self.layouts.values_mut() {
+            if let Some(&twin) = shared.get(&address(layout)) {
+                *layout = twin.clone();
+            }
+        }
     }
 
     /// Forgets the tables that `needed` turns down, unless they are parents of ones that it keeps.
     pub fn retain(&mut self, needed: impl Fn(&TableName, &Layout) -> bool) {
-        let kept = self.iter().filter(|(name, layout)| needed(name, layout));
-        let mut pending: Vec<_> = kept.map(|(name, _)| name.clone()).collect();
-        let mut all = std::mem::take(&mut self.0);
+        let wanted = self.iter().filter(|(name, layout)| needed(name, layout));
+        let mut pending: Vec<_> = wanted.map(|(name, _)| name.clone()).collect();
+        let mut kept = BTreeMap::new();
         while let Some(name) = pending.pop() {
-            if let Some(layout) = all.remove(&name) {
+            if let Some(layout) = self.layouts.remove(&name) {
                 pending.extend(layout.foreign_keys.iter().map(|key| key.parent.clone()));
-                self.0.insert(name, layout);
+                kept.insert(name, layout);
             }
         }
+        *self = Self::new(kept);
     }
+}
+
+fn address(layout: &Arc<Layout>) -> usize {
+    Arc::as_ptr(layout).addr()
 }
 
 /// Tables that share a layout, as shards do, are saved together.
@@ -130,8 +184,8 @@ struct Alike {
 impl From<Catalog> for Vec<Alike> {
     fn from(catalog: Catalog) -> Self {
         let (mut groups, mut places) = (Self::new(), HashMap::new());
-        for (name, layout) in catalog.0 {
-            let place = *places.entry(Arc::as_ptr(&layout)).or_insert(groups.len());
+        for (name, layout) in catalog.layouts {
+            let place = *places.entry(address(&layout)).or_insert(groups.len());
             if place == groups.len() {
                 let tables = Vec::new();
                 groups.push(Alike { tables, layout });
@@ -147,6 +201,6 @@ impl From<Vec<Alike>> for Catalog {
         let entries = groups.into_iter().flat_map(|Alike { tables, layout }| {
             tables.into_iter().map(move |name| (name, layout.clone()))
         });
-        Self(entries.collect())
+        Self::new(entries.collect())
     }
 }

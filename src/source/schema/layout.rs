@@ -1,5 +1,7 @@
 //! A table's columns and foreign keys, as read from the server at one moment.
 
+use std::hash::Hash;
+
 use serde::{Deserialize, Serialize};
 
 use super::tokens::{Parser, tokenize};
@@ -26,7 +28,7 @@ pub struct Layout {
 }
 
 /// A foreign key that changes this table's rows when its parent's change.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ForeignKey {
     pub columns: Vec<String>,
     pub parent: TableName,
@@ -35,7 +37,7 @@ pub struct ForeignKey {
     pub on_update: Option<Reaction>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reaction {
     Cascade,
@@ -55,6 +57,19 @@ impl Layout {
     pub fn known(&self, name: &str) -> Option<&Column> {
         let mut all = self.columns.iter().chain(&self.gone);
         all.find(|column| column.is_named(name))
+    }
+
+    /// All of it but when it was read.
+    pub(super) fn definition(&self) -> impl Hash + Eq {
+        let Self {
+            columns,
+            gone,
+            primary_key,
+            foreign_keys,
+            row_end,
+            read_at: _,
+        } = self;
+        (columns, gone, primary_key, foreign_keys, row_end)
     }
 
     /// Whether every value under this layout is still there, unchanged, under `newer`.

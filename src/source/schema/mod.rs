@@ -8,6 +8,7 @@ mod filter;
 mod index;
 mod layout;
 mod name;
+mod set;
 mod statement;
 mod tokens;
 
@@ -18,4 +19,5 @@ pub use filter::Filter;
 pub(super) use layout::describe;
 pub use layout::{ForeignKey, Layout, Reaction};
 pub use name::{TableName, TablePattern, quote};
+pub use set::TableSet;
 pub use statement::{Effect, Statement};

@@ -35,7 +35,7 @@ impl Warmer<'_> {
         let same = |key: &[u8], value: &[u8]| now.get(key) == Some(&value);
         let changed = first
             .iter()
-            .map(|write| Arc::new(part(write, |key, value| !same(key, value))).safe());
+            .map(|write| part(write, |key, value| !same(key, value)).into_safe());
         done(self.worker.cache.apply(&Vec::from_iter(changed)).await)?;
         self.apply(
             &Vec::from_iter(first.iter().map(|write| part(write, same))),

@@ -9,11 +9,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio::time::{Instant, sleep_until};
 
+use super::Worker;
 use crate::cache::{Bloom, BloomState};
 use crate::operation::{Action, Operation};
-use crate::pipeline::Worker;
 use crate::rules::{Filter, Reading, Rule, Rules, Work};
-use crate::source::{Catalog, Chunks, Position, Server, Settings};
+use crate::source::{Catalog, Chunks, Settings};
 
 const CHUNK_ROWS: usize = 1000;
 
@@ -29,7 +29,7 @@ pub struct Warmer<'a> {
 impl Warmer<'_> {
     pub async fn warm(&self, rule: &Arc<Rule>) -> Result<()> {
         match &rule.work {
-            Work::Bloom(filter) => self.fill(rule.redis_db, filter, async {}).await,
+            Work::Bloom(filter) => self.fill(rule.redis_db, filter, async {}).await.map(drop),
             _ => self.read(rule, None).await,
         }
     }
@@ -47,14 +47,15 @@ impl Warmer<'_> {
         .await?)
     }
 
-    /// Adds the rows of every rule that has this filter. `caught_up` is awaited once the filter
-    /// takes the stream's additions, and must end when all earlier changes can be read.
+    /// Adds the rows of every rule that has this filter, and returns those rules. `caught_up` is
+    /// awaited once the filter takes the stream's additions, and must end when all earlier changes
+    /// can be read.
     pub async fn fill(
         &self,
         db: u32,
         filter: &Filter,
         caught_up: impl Future<Output = ()>,
-    ) -> Result<()> {
+    ) -> Result<Vec<&Arc<Rule>>> {
         let bloom = self.open(db, filter).await?;
         bloom.begin_fill().await?;
         caught_up.await;
@@ -62,26 +63,23 @@ impl Warmer<'_> {
             rule.redis_db == db
                 && matches!(&rule.work, Work::Bloom(other) if other.name == filter.name)
         };
-        for rule in Vec::from_iter(self.rules.iter().filter(shares)) {
+        let rules: Vec<_> = self.rules.iter().filter(shares).collect();
+        for rule in &rules {
             self.read(rule, Some(&bloom)).await?;
         }
         ensure!(
             bloom.end_fill().await? == BloomState::Filled,
             "the filter was lost while it was filled"
         );
-        Ok(())
+        Ok(rules)
     }
 
     /// Goes through the rule's tables, and adds to `bloom` or else writes values.
     async fn read(&self, rule: &Arc<Rule>, bloom: Option<&Bloom>) -> Result<()> {
-        let mut catalog = Catalog::default();
-        let mut server = Server::connect(&self.mysql.endpoint).await?;
-        catalog
-            .complete(&mut server, &rule.tables, Position::new_era())
-            .await?;
-        drop(server);
+        let tables = rule.tables.iter().cloned().collect();
+        let catalog = Catalog::current(&self.mysql.endpoint, &tables).await?;
         let count = CHUNK_ROWS.min(self.rows_per_second.get() as usize);
-        for (table, layout) in Vec::from_iter(catalog.iter().filter(|(name, _)| rule.maps(name))) {
+        for (table, layout) in Vec::from_iter(rule.tables_in(&catalog)) {
             let reading = Reading::new(rule, table, layout).map_err(|why| anyhow!(why))?;
             let chunks =
                 Chunks::open(&self.worker.queries, table, layout, &reading.columns()).await?;
@@ -104,11 +102,8 @@ impl Warmer<'_> {
                     }
                 }
                 (self.progress)(page.rows.len());
-                sleep_until(
-                    began
-                        + Duration::from_secs(page.rows.len() as u64) / self.rows_per_second.get(),
-                )
-                .await;
+                let pace = Duration::from_secs(page.rows.len() as u64) / self.rows_per_second.get();
+                sleep_until(began + pace).await;
                 next = chunks.next(&page);
             }
         }

@@ -12,13 +12,13 @@ use super::term::Term;
 use crate::backoff::Backoff;
 use crate::cache::Lease;
 use crate::operation::Operation;
-use crate::source::{Position, Server};
+use crate::source::{Position, log_end};
 
 /// How long a write may take to reach Redis.
 const WRITE_DEADLINE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Permits(Mutex<State>);
+pub(super) struct WriteGate(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -39,7 +39,7 @@ enum Fence {
     Open,
 }
 
-impl Permits {
+impl WriteGate {
     /// Until when this write may land, if it may at all.
     pub fn deadline(&self, write: &Operation) -> Option<Instant> {
         let (state, now) = (self.0.lock(), Instant::now());
@@ -64,13 +64,13 @@ impl Permits {
 
     /// Whether the changes after `position` have certainly never been written.
     pub fn is_new(&self, position: &Position) -> bool {
-        let fence = &mut self.0.lock().fence;
-        if let Fence::After(end) = fence
-            && (position.covers(end) || position.era != end.era)
-        {
-            *fence = Fence::Open;
+        match &self.0.lock().fence {
+            Fence::Closed => false,
+            Fence::After(end) if position.era == end.era => position.covers(end),
+            // A gap has come since, unless this is a repair from nowhere.
+            Fence::After(_) => !position.is_lost(),
+            Fence::Open => true,
         }
-        matches!(fence, Fence::Open)
     }
 
     /// Notes that the changes up to `end` are being read again.
@@ -93,13 +93,7 @@ impl Permits {
         let mut backoff = Backoff::default();
         loop {
             let era = term.dispatched.lock().era;
-            let end = async {
-                Server::connect(&term.daemon.config.mysql.endpoint)
-                    .await?
-                    .log_end(era)
-                    .await
-            };
-            if let Ok(end) = end.await {
+            if let Ok(end) = log_end(&term.daemon.config.mysql.endpoint, era).await {
                 self.0.lock().fence = Fence::After(end);
                 return;
             }

@@ -1,0 +1,42 @@
+//! Operations that were read together, and travel together.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::ledger::Hold;
+use super::newest;
+use crate::operation::Operation;
+use crate::source::Position;
+
+#[derive(Clone)]
+pub(super) struct Batch {
+    pub operations: Vec<Arc<Operation>>,
+    /// Covers the changes that they come from.
+    pub reach: Position,
+    pub hold: Hold,
+    /// When the last of those was committed, until that has been measured against.
+    pub committed: Option<SystemTime>,
+}
+
+impl Batch {
+    /// Turns its writes into deletes.
+    pub fn make_safe(&mut self) {
+        self.operations.iter_mut().for_each(|it| *it = it.safe());
+    }
+
+    /// The same batch with other operations.
+    pub fn with(&self, operations: Vec<Arc<Operation>>) -> Self {
+        Self {
+            operations,
+            reach: self.reach.clone(),
+            hold: self.hold.clone(),
+            committed: self.committed,
+        }
+    }
+
+    /// About how much memory it takes, the task or the queue entry that carries it included.
+    pub fn size(&self) -> usize {
+        let sizes = (self.operations.iter()).map(|it| it.size() + newest::size_of_slots(it));
+        512 + self.reach.size() + sizes.sum::<usize>()
+    }
+}
