@@ -72,6 +72,10 @@ impl Cache<'_> {
         self.nodes().iter().map(size).sum()
     }
 
+    pub fn cpu_time(self) -> Duration {
+        self.nodes().iter().map(Redis::cpu_time).sum()
+    }
+
     fn count(self) -> u64 {
         self.nodes().iter().map(|node| node.count() as u64).sum()
     }

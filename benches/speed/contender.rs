@@ -1,5 +1,6 @@
 //! Runs cachetail or a peer through a backlog, several times, and keeps the median.
 
+use std::borrow::Borrow;
 use std::time::{Duration, Instant};
 
 use rig::{Daemon, wait_for};
@@ -18,15 +19,29 @@ pub struct Run {
     pub rate: f64,
     /// The contender's own CPU time for each row, in microseconds.
     pub cpu: f64,
+    /// The same for MySQL and Redis together.
+    pub servers_cpu: f64,
     pub peak_memory: u64,
 }
 
 impl Run {
-    fn of(process: &Daemon, backlog: &Backlog, cache: Cache, goal: Goal, cpu: Duration) -> Self {
+    /// Times `processes`, which had used `cpu` before they met the backlog.
+    fn of<P: Borrow<Daemon>>(
+        stage: &Stage,
+        backlog: &Backlog,
+        (cache, goal): (Cache, Goal),
+        cpu: Duration,
+        processes: &[P],
+    ) -> Self {
+        let servers = || stage.mysql.cpu_time() + cache.cpu_time();
+        let (before, rate) = (servers(), cache.time(backlog, goal));
+        let a_row = |time: Duration| time.as_secs_f64() * 1e6 / backlog.rows as f64;
+        let processes = processes.iter().map(Borrow::borrow);
         Self {
-            rate: cache.time(backlog, goal),
-            cpu: (process.cpu_time() - cpu).as_secs_f64() * 1e6 / backlog.rows as f64,
-            peak_memory: process.peak_memory(),
+            rate,
+            cpu: a_row(processes.clone().map(Daemon::cpu_time).sum::<Duration>() - cpu),
+            servers_cpu: a_row(servers() - before),
+            peak_memory: processes.map(Daemon::peak_memory).max().unwrap_or(0),
         }
     }
 }
@@ -66,14 +81,9 @@ impl<'a> Cachetail<'a> {
         let start = || backlog.hand_to(self.stage.daemon(self.cache, &self.settings));
         let run = || {
             self.cache.prepare(backlog, self.goal);
-            let (daemon, standby) = (start(), self.with_standby.then(start));
-            let mut run = Run::of(&daemon, backlog, self.cache, self.goal, Duration::ZERO);
-            // Either of the two may have been the leader.
-            if let Some(other) = standby {
-                run.cpu += other.cpu_time().as_secs_f64() * 1e6 / backlog.rows as f64;
-                run.peak_memory = run.peak_memory.max(other.peak_memory());
-            }
-            run
+            let daemons: Vec<_> = (0..=u8::from(self.with_standby)).map(|_| start()).collect();
+            let target = (self.cache, self.goal);
+            Run::of(self.stage, backlog, target, Duration::ZERO, &daemons)
         };
         median(self.stage, run, |run| run.rate)
     }
@@ -128,7 +138,7 @@ impl Peer {
             cache.prepare(backlog, Goal::Gone);
             let cpu = self.process.cpu_time();
             self.follow(stage, &backlog.start, || {
-                Run::of(&self.process, backlog, cache, Goal::Gone, cpu)
+                Run::of(stage, backlog, (cache, Goal::Gone), cpu, &[&self.process])
             })
         };
         median(stage, run, |run| run.rate)

@@ -13,19 +13,22 @@ pub fn row(name: &str, cells: &[String]) {
 
 /// Begins a table for [`run`] and [`limit`], whose column of ratios is called `ratio`.
 pub fn runs(title: &str, ratio: &str) {
-    table(title, &["rows/s", ratio, "CPU a row", "peak memory"]);
+    table(
+        title,
+        &["rows/s", ratio, "CPU a row", "the servers'", "peak memory"],
+    );
 }
 
 pub fn run(name: &str, run: Run, ratio: f64) {
-    let (cpu, memory) = (format!("{:.2} µs", run.cpu), megabytes(run.peak_memory));
-    row(name, &[count(run.rate), times(ratio), cpu, memory]);
+    let [cpu, servers] = [run.cpu, run.servers_cpu].map(|time| format!("{time:.2} µs"));
+    let memory = megabytes(run.peak_memory);
+    row(name, &[count(run.rate), times(ratio), cpu, servers, memory]);
 }
 
 pub fn limit(name: &str, rate: f64, ratio: f64) {
-    row(
-        name,
-        &[count(rate), times(ratio), String::new(), String::new()],
-    );
+    let mut cells = vec![count(rate), times(ratio)];
+    cells.resize(5, String::new());
+    row(name, &cells);
 }
 
 pub fn count(number: f64) -> String {

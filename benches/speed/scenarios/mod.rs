@@ -1,6 +1,7 @@
 //! What is timed, the most important first.
 
 mod actions;
+mod commands;
 mod feed;
 mod footprint;
 mod latency;
@@ -26,4 +27,5 @@ pub const SCENARIOS: &[(&str, Scenario)] = &[
     ("feed", feed::run),
     ("warm", actions::warm),
     ("shapes", shapes::run),
+    ("commands", commands::run),
 ];

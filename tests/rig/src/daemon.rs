@@ -154,19 +154,12 @@ impl Daemon {
 
     /// The most memory that this run has held, in bytes.
     pub fn peak_memory(&self) -> u64 {
-        let status = self.proc_file("status");
-        let mut words = status.split_whitespace();
-        let kilobytes = words.find(|word| *word == "VmHWM:").and(words.next());
-        kilobytes.expect("VmHWM").parse::<u64>().expect("a size") * 1024
+        self.process().peak_memory()
     }
 
     /// The user and system time of this run.
     pub fn cpu_time(&self) -> Duration {
-        let stat = self.proc_file("stat");
-        let (_, fields) = stat.rsplit_once(") ").expect("the fields after the name");
-        let times = fields.split(' ').skip(11).take(2);
-        let ticks: u64 = times.map(|time| time.parse::<u64>().expect("ticks")).sum();
-        Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+        self.process().cpu_time()
     }
 
     /// Runs the binary with `arguments` and this daemon's config, to its end.
@@ -198,10 +191,6 @@ impl Daemon {
 
     fn process(&self) -> &Process {
         self.process.as_ref().expect("the daemon was never started")
-    }
-
-    fn proc_file(&self, name: &str) -> String {
-        fs::read_to_string(format!("/proc/{}/{name}", self.pid())).expect("a running daemon")
     }
 
     fn config_path(&self) -> PathBuf {

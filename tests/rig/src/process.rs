@@ -98,6 +98,25 @@ impl Process {
         }
     }
 
+    pub fn peak_memory(&self) -> u64 {
+        let status = self.proc_file("status");
+        let mut words = status.split_whitespace();
+        let kilobytes = words.find(|word| *word == "VmHWM:").and(words.next());
+        kilobytes.expect("VmHWM").parse::<u64>().expect("a size") * 1024
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        let stat = self.proc_file("stat");
+        let (_, fields) = stat.rsplit_once(") ").expect("the fields after the name");
+        let times = fields.split(' ').skip(11).take(2);
+        let ticks: u64 = times.map(|time| time.parse::<u64>().expect("ticks")).sum();
+        Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+    }
+
+    fn proc_file(&self, name: &str) -> String {
+        fs::read_to_string(format!("/proc/{}/{name}", self.pid())).expect("a running process")
+    }
+
     fn status(&self) -> Option<ExitStatus> {
         let status = self.child.lock().unwrap().try_wait();
         status.expect("poll a child")

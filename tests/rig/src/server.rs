@@ -92,7 +92,10 @@ impl Server {
             Self::Valkey => version(binary).contains(" v="),
             Self::RabbitMq3 => has_plugin(binary, "rabbit-3."),
             Self::RabbitMq4 => has_plugin(binary, "rabbit-4."),
-            Self::Redisson3 | Self::Redisson4 => version(binary).starts_with(self.name()),
+            Self::Redisson3 | Self::Redisson4 => {
+                let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/java-fixture");
+                version(binary) == format!("{} {}", self.name(), version(Path::new(script)))
+            }
         }
     }
 }

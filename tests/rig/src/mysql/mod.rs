@@ -60,6 +60,10 @@ impl MySql {
         self.server
     }
 
+    pub fn cpu_time(&self) -> Duration {
+        self.process.cpu_time()
+    }
+
     pub fn port(&self) -> u16 {
         self.port.number
     }

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use redis::{Client, Connection, FromRedisValue, Pipeline, RedisResult};
 use rustix::process::Signal;
@@ -64,6 +65,10 @@ impl Redis {
         };
         redis.wait_ready();
         redis
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        self.process.cpu_time()
     }
 
     pub fn port(&self) -> u16 {
