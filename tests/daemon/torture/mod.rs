@@ -15,7 +15,7 @@ use rig::{Server, require};
 use crate::shop::during;
 use faults::{FAULTS, linger};
 use load::{Reader, Window, Writer};
-use views::{VIEWS, View};
+use views::{VIEWS, View, absent_from_filter};
 use world::{World, foreign_keys};
 
 /// The faults in each round, over and over. The cache is compared after every round, and some are
@@ -127,6 +127,9 @@ impl Outcome {
             let compare = |view: &View| view.compare(&world.source, world.redis.primary());
             let (counts, stale): (Vec<_>, Vec<_>) = views.iter().map(compare).unzip();
             self.stale = stale.concat();
+            if !world.is_bare_loop {
+                (self.stale).extend(absent_from_filter(&world.source, world.redis.primary()));
+            }
             if self.stale.is_empty() || began.elapsed() > Duration::from_secs(30) {
                 break counts.iter().sum::<usize>();
             }

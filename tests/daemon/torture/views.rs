@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use cachetail::cache::BloomShape;
 use rig::{MySql, Redis, Session};
 
 pub const TABLES: &str = "
@@ -91,4 +92,20 @@ impl View {
         }
         (keys.len(), stale)
     }
+}
+
+/// A line for each item that the Bloom filter calls absent.
+pub fn absent_from_filter(mysql: &MySql, redis: &Redis) -> Vec<String> {
+    let rows = mysql.rows("SELECT id FROM item");
+    let bits: Vec<u8> = redis.command(&["GET", "item-ids"]);
+    let is_set = |at: u64| {
+        bits.get(at as usize / 8)
+            .is_some_and(|byte| byte << (at % 8) >= 128)
+    };
+    let shape = BloomShape::for_items(100_000, 0.0001).unwrap();
+    let ids = rows.iter().filter_map(|row| row[0].as_deref());
+    let absent = ids.filter(|id| !shape.offsets(id).all(is_set));
+    absent
+        .map(|id| format!("the filter lacks {}", id.escape_ascii()))
+        .collect()
 }

@@ -42,7 +42,7 @@ impl Shape {
         fits.then_some(Self { bits, hashes })
     }
 
-    pub(super) fn offsets(self, value: &[u8]) -> impl Iterator<Item = u64> {
+    pub fn offsets(self, value: &[u8]) -> impl Iterator<Item = u64> {
         let [first, second] = HighwayHasher::new(KEY).hash128(value);
         let steps = [second, first].into_iter().cycle();
         let sums = steps.scan(first, |sum, step| {
