@@ -5,7 +5,11 @@ use std::time::Duration;
 
 use redis::{Cmd, cmd};
 
+use super::script::Script;
 use super::{Cache, Error};
+
+static CLAIM: Script = Script::new(include_str!("claim.lua"));
+static RELEASE: Script = Script::new(include_str!("release.lua"));
 
 pub struct Lease {
     cache: Arc<Cache>,
@@ -31,27 +35,20 @@ impl Lease {
 
     /// Takes or renews the lock, and stores `record` if given. False if another daemon has it.
     pub async fn claim(&self, record: Option<&str>) -> Result<bool, Error> {
-        let mut claim = self.script(include_str!("claim.lua"));
-        claim.arg(Self::LENGTH.as_millis() as u64).arg(record);
-        self.ask(claim).await
+        let arguments = (&self.owner, Self::LENGTH.as_millis() as u64, record);
+        self.ask(CLAIM.whole(&self.keys(), arguments)).await
     }
 
     pub async fn release(&self) -> Result<bool, Error> {
-        self.ask(self.script(include_str!("release.lua"))).await
+        self.ask(RELEASE.whole(&self.keys(), &self.owner)).await
     }
 
     pub async fn record(&self) -> Result<Option<String>, Error> {
         self.ask(cmd("GET").arg(&self.record).take()).await
     }
 
-    fn script(&self, source: &str) -> Cmd {
-        cmd("EVAL")
-            .arg(source)
-            .arg(2)
-            .arg(&self.lock)
-            .arg(&self.record)
-            .arg(&self.owner)
-            .take()
+    fn keys(&self) -> [&[u8]; 2] {
+        [self.lock.as_bytes(), self.record.as_bytes()]
     }
 
     async fn ask<T: redis::FromRedisValue>(&self, command: Cmd) -> Result<T, Error> {

@@ -21,7 +21,7 @@ impl Script {
     }
 
     /// An `EVALSHA`, to which a server may answer `NOSCRIPT`.
-    pub fn by_digest(&self, keys: &[&[u8]], arguments: impl ToRedisArgs) -> Cmd {
+    fn by_digest(&self, keys: &[&[u8]], arguments: impl ToRedisArgs) -> Cmd {
         let digest = (self.digest).get_or_init(|| hex::encode(Sha1::digest(self.source)));
         let mut command = Cmd::with_capacity(16, 256);
         command.arg("EVALSHA").arg(digest);
@@ -29,7 +29,7 @@ impl Script {
     }
 
     /// An `EVAL`, after which the server knows the digest.
-    pub fn whole(&self, keys: &[&[u8]], arguments: impl ToRedisArgs) -> Cmd {
+    pub(super) fn whole(&self, keys: &[&[u8]], arguments: impl ToRedisArgs) -> Cmd {
         let mut command = cmd("EVAL");
         command.arg(self.source);
         command.arg(keys.len()).arg(keys).arg(arguments).take()

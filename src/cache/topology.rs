@@ -83,6 +83,13 @@ impl Map {
         primaries
     }
 
+    fn addresses(&self) -> Vec<String> {
+        let primaries = self.primaries().into_iter();
+        primaries
+            .map(|(_, node)| node.endpoint.to_string())
+            .collect()
+    }
+
     fn describe(&self) -> Vec<(&RangeInclusive<u16>, String)> {
         let ranges = self.ranges.iter();
         ranges
@@ -155,18 +162,8 @@ impl Cache {
         }
         let new = found?;
         if new.describe() != self.map().describe() {
-            let primaries = new
-                .primaries()
-                .into_iter()
-                .map(|(_, node)| node.endpoint.to_string());
-            let primaries: Vec<_> = primaries.collect();
-            if !old
-                .primaries()
-                .iter()
-                .map(|(_, node)| node.endpoint.to_string())
-                .eq(primaries.clone())
-            {
-                info!("redis: writing to {}", primaries.join(", "));
+            if new.addresses() != old.addresses() {
+                info!("redis: writing to {}", new.addresses().join(", "));
             }
             *self.map.lock() = new.into();
         }
@@ -234,14 +231,10 @@ impl Cache {
 
     /// A node that `member` has named. No host means the member's own.
     pub(super) fn named_by(&self, member: &Node, host: &str, port: u16) -> Arc<Node> {
-        self.node(
-            if host.is_empty() {
-                &member.endpoint.host
-            } else {
-                host
-            },
-            port,
-        )
+        match host {
+            "" => self.node(&member.endpoint.host, port),
+            host => self.node(host, port),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::rule::Scalar;
+use super::condition::Scalar;
 use crate::operation::whole_match;
 use crate::rules::{Rule, Target, TextRow, Work};
 use crate::source::Column;

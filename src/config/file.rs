@@ -34,13 +34,9 @@ pub fn read(path: &Path) -> Result<Value, String> {
     let tree = file
         .collect()
         .map_err(|error| without_source(&error.to_string()))?;
-    let merged = config::Config::builder()
-        .add_source(Tree(normalize(tree)?))
-        .add_source(environment());
-    Ok(merged
-        .build()
-        .map_err(|error| explain(&error.to_string()))?
-        .cache)
+    let mut root = Value::new(None, normalize(tree)?);
+    (environment().collect_to(&mut root)).map_err(|error| explain(&error.to_string()))?;
+    Ok(root)
 }
 
 pub fn is_yaml(path: &Path) -> bool {
@@ -95,19 +91,6 @@ fn normalize(table: Map<String, Value>) -> Result<Map<String, Value>, String> {
         }
     }
     Ok(normal)
-}
-
-#[derive(Debug, Clone)]
-struct Tree(Map<String, Value>);
-
-impl Source for Tree {
-    fn clone_into_box(&self) -> Box<dyn Source + Send + Sync> {
-        Box::new(self.clone())
-    }
-
-    fn collect(&self) -> Result<Map<String, Value>, config::ConfigError> {
-        Ok(self.0.clone())
-    }
 }
 
 /// A syntax error without the line that it quotes, which may hold a password.

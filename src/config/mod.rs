@@ -1,10 +1,13 @@
 //! From a file to checked settings.
 
+mod condition;
 mod example;
 mod feed;
 mod file;
+mod login;
 mod rule;
 mod schema;
+mod sections;
 mod server;
 mod stamp;
 mod values;
@@ -27,10 +30,9 @@ pub use stamp::Stamp;
 use crate::observe::logs;
 use crate::rules::Rules;
 use crate::{cache, retry, source};
-use values::{Span, choice};
+use sections::{Audit, DoubleDelete, Http, Log, Queries, Retry, Sweep};
 
 const MOST_RULES: usize = 10_000;
-const MOST_DELAYS: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -91,63 +93,6 @@ struct Written {
     rules: Vec<config::Value>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Retry {
-    /// One retry after each, and then a dead letter.
-    delays: Option<Vec<Span>>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct DoubleDelete {
-    enabled: Option<bool>,
-    /// From a change's being readable to its second pass. Default: "1s".
-    delay: Option<Span>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Queries {
-    /// Default: 8.
-    at_once: Option<std::num::NonZeroU16>,
-    /// Default: "10s".
-    timeout: Option<Span>,
-    /// For a result that becomes one value. Default: 8 MiB.
-    result_bytes: Option<u32>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Sweep {
-    /// Keys looked at, on each primary. Default: 500000.
-    keys_per_second: Option<std::num::NonZeroU32>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Audit {
-    enabled: Option<bool>,
-    /// The pause between audits. Default: "10s".
-    every: Option<Span>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Http {
-    /// Default: "127.0.0.1:9464".
-    listen: Option<String>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct Log {
-    #[serde(deserialize_with = "choice")]
-    format: logs::Format,
-    #[serde(deserialize_with = "choice")]
-    level: logs::Verbosity,
-}
-
 /// Gathers problems, so that all are reported at once.
 #[derive(Default)]
 struct Problems(Vec<String>);
@@ -177,8 +122,8 @@ impl Written {
         let folder = path.parent().unwrap_or(path);
         let name = problems.check(name(self.name));
         let mysql = problems.check(self.mysql.resolve(folder, self.queries.limits()));
-        let sweep_rate = self.sweep.keys_per_second.map_or(500_000, u32::from);
-        let redis = problems.check(self.redis.resolve(folder, sweep_rate));
+
+        let redis = problems.check(self.redis.resolve(folder, self.sweep.rate()));
         let rabbitmq = problems.check(self.rabbitmq.map(|r| r.resolve(folder)).transpose());
         let needs_rules = self.feed.is_none() || !self.rules.is_empty();
         let feed = self.feed.zip(rabbitmq.clone());
@@ -187,11 +132,8 @@ impl Written {
         let listen = problems.check(self.http.address());
 
         let defaults = rule::Defaults {
-            double_delete: self.double_delete.enabled.unwrap_or(true),
-            delay: self
-                .double_delete
-                .delay
-                .map_or(Duration::from_secs(1), |span| span.0),
+            double_delete: self.double_delete.is_enabled(),
+            delay: self.double_delete.delay(),
             zone: mysql
                 .as_ref()
                 .map_or(jiff::tz::TimeZone::UTC, |mysql| mysql.time_zone.clone()),
@@ -254,48 +196,6 @@ fn rules(written: Vec<config::Value>, defaults: &rule::Defaults, problems: &mut 
             Some(rule)
         });
     Rules::new(rules.collect())
-}
-
-impl Retry {
-    fn delays(self) -> Result<Vec<Duration>, String> {
-        let Some(delays) = self.delays else {
-            return Ok([1, 5, 30, 120, 600].map(Duration::from_secs).into());
-        };
-        match delays.len() <= MOST_DELAYS {
-            true => Ok(delays.into_iter().map(|span| span.0).collect()),
-            false => Err(format!("retry.delays: give at most {MOST_DELAYS}")),
-        }
-    }
-}
-
-impl Queries {
-    fn limits(self) -> source::Limits {
-        source::Limits {
-            at_once: self.at_once.map_or(8, |count| count.get().into()),
-            timeout: self
-                .timeout
-                .map_or(Duration::from_secs(10), |span| span.0)
-                .max(Duration::from_millis(1)),
-            result_bytes: self.result_bytes.unwrap_or(8 << 20) as usize,
-        }
-    }
-}
-
-impl Audit {
-    fn pause(self) -> Option<Duration> {
-        let every = self.every.map_or(Duration::from_secs(10), |span| span.0);
-        self.enabled.unwrap_or(true).then_some(every)
-    }
-}
-
-impl Http {
-    fn address(self) -> Result<SocketAddr, String> {
-        let text = self.listen.unwrap_or("127.0.0.1:9464".into());
-        let address = text.trim().replace("localhost", "127.0.0.1").parse();
-        address.map_err(|_| {
-            format!("http.listen: {text:?} is no address and port, such as \"127.0.0.1:9464\"")
-        })
-    }
 }
 
 #[cfg(test)]

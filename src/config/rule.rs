@@ -7,12 +7,13 @@ use md5::{Digest, Md5};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::condition::WrittenTest;
 use super::example::Example;
 use super::file::typed;
 use super::values::{OneOrMany, Span, choice, list, optional_choice};
 use super::work::{Action, FormatName, WhenDeleted};
 use crate::operation::LockKind;
-use crate::rules::{Condition, Encoding, Lock, Rule, Target, Template, Test, Work};
+use crate::rules::{Condition, Encoding, Lock, Rule, Target, Template, Work};
 
 /// What the rest of the file decides for every rule.
 pub struct Defaults {
@@ -125,30 +126,6 @@ pub(super) struct WrittenLock {
 enum DoubleDelete {
     Switch(bool),
     Delay(Span),
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, deny_unknown_fields)]
-#[serde(expecting = "expected a value, a list of values, { not = value } or { null = true }")]
-enum WrittenTest {
-    Is(Scalars),
-    Not { not: Scalars },
-    Null { null: bool },
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-enum Scalars {
-    One(Scalar),
-    Many(Vec<Scalar>),
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub(super) enum Scalar {
-    Switch(bool),
-    Number(serde_json::Number),
-    Text(String),
 }
 
 pub fn resolve(value: config::Value, index: usize, defaults: &Defaults) -> Result<Rule, String> {
@@ -333,34 +310,5 @@ impl WrittenLock {
             kind: self.kind,
             wait,
         })
-    }
-}
-
-impl From<WrittenTest> for Test {
-    fn from(test: WrittenTest) -> Self {
-        match test {
-            WrittenTest::Is(values) => Self::OneOf(values.into()),
-            WrittenTest::Not { not } => Self::NoneOf(not.into()),
-            WrittenTest::Null { null } => Self::Null(null),
-        }
-    }
-}
-
-impl From<Scalars> for Vec<String> {
-    fn from(values: Scalars) -> Self {
-        match values {
-            Scalars::One(value) => vec![value.into()],
-            Scalars::Many(values) => values.into_iter().map(String::from).collect(),
-        }
-    }
-}
-
-impl From<Scalar> for String {
-    fn from(value: Scalar) -> Self {
-        match value {
-            Scalar::Switch(on) => u8::from(on).to_string(),
-            Scalar::Number(number) => number.to_string(),
-            Scalar::Text(text) => text,
-        }
     }
 }

@@ -11,7 +11,7 @@ use super::rule::Written;
 use super::values::{Span, list};
 use crate::cache::BloomShape;
 use crate::operation::Storage;
-use crate::rules::{Dates, Encoding, Fields, Filter, Format, Query, Template, Work, Write};
+use crate::rules::{BloomFilter, Dates, Encoding, Fields, Format, Query, Template, Work, Write};
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -55,100 +55,67 @@ impl Written {
             Action::Bloom => Work::Bloom(self.filter()?),
             Action::Rewrite => Work::Rewrite(self.write(fingerprint, zone)?),
             Action::Refresh => {
-                let text = self.query.take().ok_or("query: a refresh needs one, as in \"SELECT * FROM shop.product WHERE id = :id\"")?;
+                let text = self.query.take().ok_or(
+                    "query: a refresh needs one, as in \
+                     \"SELECT * FROM shop.product WHERE id = :id\"",
+                )?;
                 Work::Refresh(query("query", text)?, self.write(fingerprint, zone)?)
             }
         };
-        let (writes, objects) = (
-            "action = \"rewrite\" or \"refresh\"",
-            "a rule that writes JSON or a hash",
-        );
-        let bloom = self.action == Action::Bloom;
-        let unused = [
-            (
-                "expected_items",
-                self.expected_items.is_some(),
-                "action = \"bloom\"",
-            ),
-            (
-                "false_positive_rate",
-                self.false_positive_rate.is_some(),
-                "action = \"bloom\"",
-            ),
-            (
-                "semaphore",
-                self.semaphore.is_some() && work.query().is_none(),
-                "a rule that has a query",
-            ),
-            (
-                "lock",
-                self.lock.is_some() && bloom,
-                "a rule of cached keys, since additions need no lock",
-            ),
-            (
-                "broadcast",
-                self.broadcast.is_some() && bloom,
-                "a rule of cached keys",
-            ),
-            (
-                "patterns",
-                self.patterns.is_some() && bloom,
-                "a rule of cached keys",
-            ),
-            (
-                "keys_query",
-                self.keys_query.is_some(),
-                "action = \"delete\"",
-            ),
-            (
-                "hash_field",
-                self.hash_field.is_some() && self.action != Action::Delete,
-                "action = \"delete\"",
-            ),
-            (
-                "patterns",
-                self.patterns.is_some() && matches!(work, Work::QueryKeys(_)),
-                "a rule without keys_query",
-            ),
-            ("query", self.query.is_some(), "action = \"refresh\""),
-            ("format", self.format.is_some(), writes),
-            ("ttl", self.ttl.is_some(), writes),
-            (
-                "ttl_jitter",
-                self.ttl_jitter.is_some(),
-                "a rule that writes with a ttl",
-            ),
-            ("only_if_cached", self.only_if_cached.is_some(), writes),
-            (
-                "when_deleted",
-                self.when_deleted.is_some(),
-                "a rule that writes format = \"json\" or \"text\"",
-            ),
-            (
-                "value",
-                self.value.is_some(),
-                "a rule that writes format = \"text\"",
-            ),
-            ("fields", self.fields.is_some(), objects),
-            ("rename", self.rename.is_some(), objects),
-            ("camel_case", self.camel_case.is_some(), objects),
-            ("constants", self.constants.is_some(), objects),
-            (
-                "java_types",
-                self.java_types.is_some(),
-                "a rule that writes JSON",
-            ),
-            ("dates", self.dates.is_some(), objects),
-        ];
-        match unused.into_iter().find(|&(_, given, _)| given) {
-            Some((setting, _, place)) => Err(format!(
+        match self.left_over(&work) {
+            Some((setting, place)) => Err(format!(
                 "{setting}: it has no effect here; it goes with {place}"
             )),
             None => Ok(work),
         }
     }
 
-    fn filter(&mut self) -> Result<Filter, String> {
+    /// A setting that `work` does not use, and where it belongs.
+    fn left_over(&self, work: &Work) -> Option<(&'static str, &'static str)> {
+        const DELETE: &str = "action = \"delete\"";
+        const REFRESH: &str = "action = \"refresh\"";
+        const BLOOM: &str = "action = \"bloom\"";
+        const WRITES: &str = "action = \"rewrite\" or \"refresh\"";
+        const QUERY: &str = "a rule that has a query";
+        const KEYS: &str = "a rule of cached keys";
+        const ROW_KEYS: &str = "a rule of cached keys, without keys_query";
+        const TTL: &str = "a rule that writes with a ttl";
+        const STRINGS: &str = "a rule that writes format = \"json\" or \"text\"";
+        const TEXT: &str = "a rule that writes format = \"text\"";
+        const JSON: &str = "a rule that writes JSON";
+        const OBJECTS: &str = "a rule that writes JSON or a hash";
+
+        let (bloom, deletes) = (self.action == Action::Bloom, self.action == Action::Delete);
+        let no_row_keys = matches!(work, Work::Bloom(_) | Work::QueryKeys(_));
+        let (no_query, rate) = (work.query().is_none(), self.false_positive_rate);
+        let settings = [
+            ("expected_items", self.expected_items.is_some(), BLOOM),
+            ("false_positive_rate", rate.is_some(), BLOOM),
+            ("semaphore", self.semaphore.is_some() && no_query, QUERY),
+            ("lock", self.lock.is_some() && bloom, KEYS),
+            ("broadcast", self.broadcast.is_some() && bloom, KEYS),
+            ("keys_query", self.keys_query.is_some(), DELETE),
+            ("hash_field", self.hash_field.is_some() && !deletes, DELETE),
+            ("patterns", self.patterns.is_some() && no_row_keys, ROW_KEYS),
+            ("query", self.query.is_some(), REFRESH),
+            ("format", self.format.is_some(), WRITES),
+            ("ttl", self.ttl.is_some(), WRITES),
+            ("ttl_jitter", self.ttl_jitter.is_some(), TTL),
+            ("only_if_cached", self.only_if_cached.is_some(), WRITES),
+            ("when_deleted", self.when_deleted.is_some(), STRINGS),
+            ("value", self.value.is_some(), TEXT),
+            ("fields", self.fields.is_some(), OBJECTS),
+            ("rename", self.rename.is_some(), OBJECTS),
+            ("camel_case", self.camel_case.is_some(), OBJECTS),
+            ("constants", self.constants.is_some(), OBJECTS),
+            ("java_types", self.java_types.is_some(), JSON),
+            ("dates", self.dates.is_some(), OBJECTS),
+        ];
+        let mut given = settings.into_iter().filter(|&(_, given, _)| given);
+        given.next().map(|(setting, _, place)| (setting, place))
+    }
+
+    fn filter(&mut self) -> Result<BloomFilter, String> {
         let template = |text: &str| Template::key(text, Encoding::Utf8);
         let name = match &list(self.keys.take())[..] {
             [key] => template(key)
@@ -160,7 +127,7 @@ impl Written {
             .value
             .take()
             .ok_or("value: a Bloom filter needs one, as in value = \"{id}\"")?;
-        let filter = Filter {
+        let filter = BloomFilter {
             name: name
                 .ok_or("keys: give the filter's one name, without placeholders")?
                 .into(),

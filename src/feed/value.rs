@@ -2,7 +2,7 @@
 
 use std::fmt::{Debug, UpperExp};
 
-use crate::source::{Column, Kind, Row, Unknown, Values, little};
+use crate::source::{Column, Kind, Row, Unknown, Values, little, padding};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Form {
@@ -51,9 +51,7 @@ impl Form {
             }
             Self::Unpadded => {
                 printed()?;
-                let is_padding = |pair: &&[u8]| pair[0] == b'0' && pair[1] != b'.';
-                let zeros = scratch.windows(2).take_while(is_padding).count();
-                json(&String::from_utf8_lossy(&scratch[zeros..]), out);
+                json(&String::from_utf8_lossy(&scratch[padding(scratch)..]), out);
             }
             Self::Ordinal => json(itoa::Buffer::new().format(little(raw)), out),
             Self::Float if raw.len() == 4 => json(&java(f32::from_bits(little(raw) as u32)), out),

@@ -18,7 +18,7 @@ use super::warm::Warmer;
 use crate::cache::BloomState;
 use crate::observe::metrics;
 use crate::operation::Action;
-use crate::rules::{Filter, Rule, Work};
+use crate::rules::{BloomFilter, Rule, Work};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const ROWS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(99_999);
@@ -76,7 +76,7 @@ impl Filler {
     }
 }
 
-async fn keep_whole(term: &Term, rule: &Rule, filter: &Filter, asked: bool) -> Result<()> {
+async fn keep_whole(term: &Term, rule: &Rule, filter: &BloomFilter, asked: bool) -> Result<()> {
     // Not newer rules than the reader's, or a row could slip between the fill and the stream.
     let rules = term.daemon.followed.lock().clone();
     let warmer = Warmer {

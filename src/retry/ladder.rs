@@ -39,7 +39,7 @@ impl Ladder {
         let (store, former) = match &settings.rabbitmq {
             None => (local().await?, None),
             Some(endpoint) => {
-                let broker = RabbitMq::new(endpoint, name, Queue::all(&settings.delays))?;
+                let broker = RabbitMq::new(endpoint, name, Queue::all(&settings.delays));
                 let former = match path.try_exists() {
                     Ok(false) => None,
                     _ => Some(local().await?),

@@ -5,7 +5,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::template::{Filter, Rendering};
-use crate::source::{Column, Kind, Presence, Unknown, Values};
+use crate::source::{Column, Kind, Presence, Unknown, Values, padding};
 
 /// How DATE, DATETIME and TIMESTAMP columns are written.
 #[derive(Debug, Clone, PartialEq)]
@@ -73,10 +73,7 @@ impl Field {
         }
         match &self.form {
             Form::Text | Form::Json => {}
-            Form::Number => {
-                let filled = |pair: &&[u8]| pair[0] == b'0' && !b".e".contains(&pair[1]);
-                text.drain(..text.windows(2).take_while(filled).count());
-            }
+            Form::Number => drop(text.drain(..padding(text))),
             Form::Binary => *text = BASE64_STANDARD.encode(&*text).into(),
             // No library reads a date with a zero month or day.
             Form::Date(..) if [text.get(5..7), text.get(8..10)].contains(&Some(b"00")) => {

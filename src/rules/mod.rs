@@ -18,9 +18,11 @@ mod template;
 mod trial;
 mod work;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
+
+use foldhash::HashMap;
 
 pub use condition::{Condition, Test};
 pub use field::Dates;
@@ -33,7 +35,7 @@ pub use review::{Finding, Severity, review, suggest};
 pub use target::Target;
 pub use template::{Encoding, Rendering, Template};
 pub use trial::{Entry, TextRow};
-pub use work::{Filter, Lock, Work, Write};
+pub use work::{BloomFilter, Lock, Work, Write};
 
 use crate::observe::Listed;
 use crate::operation::{Action, Operation};

@@ -8,6 +8,7 @@ use tracing::{error, warn};
 
 use super::collector::{Collector, List, address};
 use super::plan::{Output, Source, Step};
+use super::query::BoundQuery;
 use super::template::{Bound, Rendering};
 use super::{Rule, Target, Work};
 use crate::observe::metrics;
@@ -27,60 +28,75 @@ pub struct Sink {
     noticed: HashMap<(usize, &'static str), Instant>,
 }
 
+/// Whether a row meets conditions. Of several outcomes the least counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Meets {
+    No,
+    Unknown,
+    Yes,
+}
+
 impl Sink {
     /// `certain` says that the row was read with its own layout, so that its values can be written.
     #[inline]
     pub fn step(&mut self, step: &Step, change: RowChange, certain: bool) {
-        // Whether a row meets the conditions, or `None` if it does not show.
-        let mut meets = |row: &Row| {
-            let outcomes = step
-                .conditions
-                .iter()
-                .map(|c| c.holds(row, &mut self.rendered[0].bytes));
-            // "No" outweighs "unknown", and that outweighs "yes".
-            outcomes
-                .min_by_key(|outcome| outcome.map_or(1, |holds| 2 * u8::from(holds)))
-                .unwrap_or(Some(true))
-        };
-        let before = change.before.filter(|row| meets(row) != Some(false));
-        let fits = change.after.as_ref().map_or(Some(false), meets);
-        let after = change.after.filter(|_| fits != Some(false));
-        let exact = certain && fits.is_some();
-
-        if let Work::Bloom(_) = step.rule.work {
-            let is_known = |value: &Bound| {
-                before.is_some() && step.conditions.is_empty() && !change.changes(&value.columns)
-            };
-            return match (&step.source, after) {
-                (Source::Member(value), Some(row)) if !is_known(value) => {
-                    self.member(step, value, &row)
-                }
-                (Source::Member(_), _) => {}
-                _ => self.refill(&step.rule, step.trigger.cause()),
-            };
-        }
-        if let Source::KeysQuery(query) = &step.source {
-            for row in [before, after].iter().flatten() {
-                self.value.clear();
-                match query.write(row, &mut self.value) {
-                    Ok(()) => {
-                        self.collector
-                            .push(&step.rule, List::Queries, (&self.value, None, None))
-                    }
-                    Err(Unknown) => step
-                        .outputs
-                        .iter()
-                        .for_each(|output| self.give_up(step, output)),
-                }
+        let before = (change.before).filter(|row| self.meets(step, row) != Meets::No);
+        let meets = (change.after).map_or(Meets::No, |row| self.meets(step, &row));
+        let after = change.after.filter(|_| meets != Meets::No);
+        let kept = RowChange { before, after };
+        match &step.source {
+            Source::Member(value) => self.add_member(step, value, kept),
+            _ if let Work::Bloom(_) = step.rule.work => {
+                self.refill(&step.rule, step.trigger.cause())
             }
-            return;
+            Source::KeysQuery(query) => self.ask_for_keys(step, query, kept),
+            _ => self.name_keys(step, change, kept, certain && meets != Meets::Unknown),
         }
+    }
+
+    #[inline]
+    fn meets(&mut self, step: &Step, row: &(impl Values + ?Sized)) -> Meets {
+        let outcomes = step.conditions.iter().map(|condition| {
+            match condition.holds(row, &mut self.rendered[0].bytes) {
+                Some(true) => Meets::Yes,
+                Some(false) => Meets::No,
+                None => Meets::Unknown,
+            }
+        });
+        outcomes.min().unwrap_or(Meets::Yes)
+    }
+
+    fn add_member(&mut self, step: &Step, value: &Bound, kept: RowChange) {
+        let is_known = step.conditions.is_empty() && !kept.changes(&value.columns);
+        if let Some(row) = kept.after.filter(|_| !is_known) {
+            self.member(step, value, &row);
+        }
+    }
+
+    fn ask_for_keys(&mut self, step: &Step, query: &BoundQuery, kept: RowChange) {
+        for row in [kept.before, kept.after].iter().flatten() {
+            self.value.clear();
+            if query.write(row, &mut self.value).is_ok() {
+                let parameters = (&self.value[..], None, None);
+                self.collector.push(&step.rule, List::Queries, parameters);
+            } else {
+                step.outputs.iter().for_each(|it| self.give_up(step, it));
+            }
+        }
+    }
+
+    /// `kept` are the images of `change` that may meet the conditions.
+    #[inline]
+    fn name_keys(&mut self, step: &Step, change: RowChange, kept: RowChange, exact: bool) {
         for output in &step.outputs {
-            let before = before.filter(|_| after.is_none() || change.changes(&output.columns));
-            for (row, is_new) in [(before, false), (after, true)] {
+            let before = kept.before.filter(|_| kept.changes(&output.columns));
+            for (row, is_new) in [(before, false), (kept.after, true)] {
                 let Some(row) = row else { continue };
                 if step.rule.work.write().is_some()
-                    && !(exact && self.fill(step, output, &row, is_new, change).is_ok())
+                    && !(exact
+                        && self
+                            .choose_value(step, output, &row, is_new, change)
+                            .is_ok())
                 {
                     Value::Unknown.begin(&mut self.value);
                 }
@@ -93,12 +109,7 @@ impl Sink {
 
     /// The same for a row as it stands in its table.
     pub fn standing(&mut self, step: &Step, row: &(impl Values + ?Sized)) {
-        let scratch = &mut self.rendered[0].bytes;
-        if !step
-            .conditions
-            .iter()
-            .all(|c| c.holds(row, scratch) == Some(true))
-        {
+        if self.meets(step, row) != Meets::Yes {
             return;
         }
         if let Source::Member(value) = &step.source {
@@ -150,7 +161,7 @@ impl Sink {
     }
 
     /// Works out the value for the key of the new row or of the old one.
-    fn fill(
+    fn choose_value(
         &mut self,
         step: &Step,
         output: &Output,

@@ -14,11 +14,11 @@ pub enum Work {
     Rewrite(Write),
     Refresh(Query, Write),
     /// Adds to a Bloom filter. Such a rule has no targets, so nothing can remove its key.
-    Bloom(Filter),
+    Bloom(BloomFilter),
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Filter {
+pub struct BloomFilter {
     pub name: Arc<str>,
     pub value: Template,
     pub expected_items: u64,

@@ -23,7 +23,7 @@ pub struct Malformed;
 pub const ACCESS_DENIED: u16 = 1045;
 pub const PARSE_ERROR: u16 = 1064;
 pub const NO_SUCH_TABLE: [u16; 2] = [1049, 1146];
-pub const NOT_GRANTED: [u16; 4] = [1044, 1142, 1143, 1227];
+const NOT_GRANTED: [u16; 4] = [1044, 1142, 1143, 1227];
 const TLS_REQUIRED: u16 = 3159;
 const CANNOT_READ_BINLOG: u16 = 1236;
 const MARIADB_SAME_ID: u16 = 4052;

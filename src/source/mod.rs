@@ -31,6 +31,7 @@ pub use schema::{
 };
 pub use server::{Server, log_end};
 pub use session::{Record, Session};
+pub use value::padding;
 pub use visibility::Visibility;
 
 use crate::endpoint::Endpoint;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Worker;
 use crate::cache::{Bloom, BloomState};
 use crate::operation::{Action, Operation};
-use crate::rules::{Filter, Reading, Rule, Rules, Work};
+use crate::rules::{BloomFilter, Reading, Rule, Rules, Work};
 use crate::source::{Catalog, Chunks, Settings};
 
 const CHUNK_ROWS: usize = 1000;
@@ -35,7 +35,7 @@ impl Warmer<'_> {
     }
 
     /// Creates the filter if it is absent.
-    pub async fn open(&self, db: u32, filter: &Filter) -> Result<Bloom> {
+    pub async fn open(&self, db: u32, filter: &BloomFilter) -> Result<Bloom> {
         let (cache, name) = (&self.worker.cache, filter.name.as_bytes());
         Ok(Bloom::create(
             cache,
@@ -53,7 +53,7 @@ impl Warmer<'_> {
     pub async fn fill(
         &self,
         db: u32,
-        filter: &Filter,
+        filter: &BloomFilter,
         caught_up: impl Future<Output = ()>,
     ) -> Result<Vec<&Arc<Rule>>> {
         let bloom = self.open(db, filter).await?;

@@ -12,6 +12,7 @@ use jiff::tz::TimeZone;
 use mysql_common::uuid::Uuid;
 
 pub use charset::{Charset, Charsets};
+pub use number::padding;
 pub use temporal::Fields;
 
 use super::input::{big, inflate, little};
@@ -27,6 +28,23 @@ pub enum Width {
 }
 
 impl Width {
+    /// For the value at `at`: the bytes that its length takes, and that length.
+    #[inline]
+    pub fn measure(self, data: &[u8], at: usize) -> Option<(usize, usize)> {
+        Some(match self {
+            Self::Fixed(length) => (0, length.into()),
+            Self::Prefixed(1) => (1, (*data.get(at)?).into()),
+            Self::Prefixed(2) => (
+                2,
+                u16::from_le_bytes(*data.get(at..)?.first_chunk()?).into(),
+            ),
+            Self::Prefixed(prefix) => {
+                let prefix = data.get(at..at + usize::from(prefix))?;
+                (prefix.len(), little(prefix) as u32 as usize)
+            }
+        })
+    }
+
     pub fn of(logged: Logged, decoder: Option<&Decoder>) -> Self {
         let digits = decoder.map_or(0, Decoder::digits);
         Self::Fixed(match logged {

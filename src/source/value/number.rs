@@ -37,6 +37,12 @@ pub fn zero_fill(out: &mut Vec<u8>, start: usize, width: usize) {
     }
 }
 
+/// How many zeros ZEROFILL has put before a number.
+pub fn padding(text: &[u8]) -> usize {
+    let pads = |pair: &&[u8]| pair[0] == b'0' && !b".e".contains(&pair[1]);
+    text.windows(2).take_while(pads).count()
+}
+
 /// The bytes that a group of up to nine decimal digits takes.
 const GROUP_BYTES: [u8; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
 

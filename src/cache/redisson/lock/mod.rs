@@ -35,7 +35,7 @@ static RELEASE: Script = Script::new(concat!(
 ));
 
 /// A lock that the watchdog renews. If it is dropped, the lock stays until its lease runs out.
-pub struct Held(Arc<Hold>);
+pub struct Held(Arc<Ownership>);
 
 /// What a write needs to show that the lock is still held.
 #[derive(Debug, Clone)]
@@ -48,7 +48,7 @@ pub struct Claim {
     pub until: Instant,
 }
 
-struct Hold {
+struct Ownership {
     cache: Arc<Cache>,
     db: u32,
     name: Vec<u8>,
@@ -58,7 +58,7 @@ struct Hold {
 }
 
 /// A request for a lock whose answer has not come. If it never does, the lock is given back.
-struct Unanswered<'a>(Option<&'a Arc<Hold>>);
+struct Unanswered<'a>(Option<&'a Arc<Ownership>>);
 
 impl Cache {
     /// Takes a lock, and is refused if another still has it after `wait`. Safe to cancel.
@@ -69,7 +69,7 @@ impl Cache {
         kind: LockKind,
         wait: Duration,
     ) -> Result<Held, Error> {
-        let hold = Arc::new(Hold::new(self, db, name, kind));
+        let hold = Arc::new(Ownership::new(self, db, name, kind));
         let mut waiter = Waiter::new(self, hold.channel(), wait);
         while let Some(ttl) = hold.acquire().await? {
             // Nobody announces an expiry, and applications release simple locks in silence.
@@ -104,7 +104,7 @@ impl Held {
     }
 }
 
-impl Hold {
+impl Ownership {
     fn new(cache: &Arc<Cache>, db: u32, name: &[u8], kind: LockKind) -> Self {
         let token = match kind {
             LockKind::ReadWrite => unique() + ":write",

@@ -28,12 +28,12 @@ pub struct RabbitMq {
 }
 
 impl RabbitMq {
-    pub fn new(endpoint: &Endpoint, name: &str, queues: BTreeSet<Queue>) -> Result<Self> {
-        let topology = Arc::new(Topology::new(name, queues)?);
-        Ok(Self {
+    pub fn new(endpoint: &Endpoint, name: &str, queues: BTreeSet<Queue>) -> Self {
+        let topology = Arc::new(Topology::new(name, queues));
+        Self {
             publisher: Link::new(endpoint, topology.clone(), "publisher"),
             reader: Arc::new(Link::new(endpoint, topology, "reader")),
-        })
+        }
     }
 
     pub async fn put(&self, messages: &[Message]) -> Result<()> {

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use lapin::Channel;
 use lapin::options::QueueDeclareOptions;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 
 use crate::retry::queue::Queue;
-
-/// Leaves room for the rest of a queue's name in the 255 bytes that AMQP allows.
-const LONGEST_NAME: usize = 200;
 
 pub struct Topology {
     name: String,
@@ -18,13 +15,9 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub fn new(name: &str, queues: BTreeSet<Queue>) -> Result<Self> {
-        ensure!(
-            name.len() <= LONGEST_NAME,
-            "name is too long for RabbitMQ's queues; use at most {LONGEST_NAME} bytes"
-        );
+    pub fn new(name: &str, queues: BTreeSet<Queue>) -> Self {
         let name = name.to_owned();
-        Ok(Self { name, queues })
+        Self { name, queues }
     }
 
     pub fn name(&self, queue: Queue) -> ShortString {
