@@ -21,6 +21,13 @@ impl Keys {
         }
     }
 
+    pub fn with_capacity(keys: usize, bytes: usize) -> Self {
+        Self {
+            bytes: Vec::with_capacity(bytes),
+            ends: Vec::with_capacity(keys),
+        }
+    }
+
     pub fn push(&mut self, key: &[u8]) {
         self.bytes.extend_from_slice(key);
         self.ends.push(self.bytes.len() as u32);
@@ -54,11 +61,6 @@ impl Keys {
     /// The bytes of memory in use.
     pub fn size(&self) -> usize {
         self.bytes.len() + size_of_val(self.ends.as_slice())
-    }
-
-    pub fn shrink_to_fit(&mut self) {
-        self.bytes.shrink_to_fit();
-        self.ends.shrink_to_fit();
     }
 }
 

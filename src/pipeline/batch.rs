@@ -24,6 +24,11 @@ impl Batch {
         self.operations.iter_mut().for_each(|it| *it = it.safe());
     }
 
+    /// The operations of rules that write, whose order matters.
+    pub fn ordered(&self) -> impl Iterator<Item = &Arc<Operation>> {
+        self.operations.iter().filter(|it| it.sequence.is_some())
+    }
+
     /// The same batch with other operations.
     pub fn with(&self, operations: Vec<Arc<Operation>>) -> Self {
         Self {

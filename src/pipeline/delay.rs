@@ -23,6 +23,7 @@ use crate::operation::{Action, Operation};
 /// How long a first pass waits for its change to be readable. Then its keys are deleted, and it
 /// goes on waiting.
 const PATIENCE: Duration = Duration::from_secs(1);
+const MEMORY: usize = 32 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Timing {
@@ -47,7 +48,17 @@ struct Waiting {
 #[derive(Default)]
 pub(super) struct Delays {
     lanes: Mutex<HashMap<Lane, UnboundedSender<Waiting>>>,
-    memory: Budget<{ 32 << 20 }>,
+    memory: Budget<MEMORY>,
+}
+
+impl Delays {
+    /// Deletes leave half of the memory to writes. Those that do not fit are only read again,
+    /// while a write that does not leaves its key cold.
+    fn room_for(&self, batch: &Batch) -> Option<OwnedSemaphorePermit> {
+        let writes = batch.ordered().next().is_some();
+        let may_take = writes || self.memory.taken() < MEMORY / 2;
+        may_take.then(|| self.memory.try_take(batch.size()))?
+    }
 }
 
 impl Term {
@@ -88,13 +99,9 @@ impl Term {
             };
         }
         let config = &self.daemon.config;
-        let delay = self
-            .daemon
-            .rules
-            .lock()
-            .versions(&operation.rule)
-            .next()
-            .and_then(|rule| rule.double_delete);
+        let rules = self.daemon.rules.lock();
+        let rule = rules.versions(&operation.rule).next();
+        let delay = rule.and_then(|rule| rule.double_delete);
         let lag = Some(config.mysql.replica_lag).filter(|lag| !lag.is_zero());
         // A write that the last leader sent can land for as long as its lease lasts.
         let stray_writes = (!is_new && operation.sequence.is_some()).then_some(Lease::LENGTH);
@@ -110,7 +117,7 @@ impl Term {
 
     async fn schedule(self: &Arc<Self>, mut batch: Batch, timing: Timing, readable: bool) {
         self.visibility.want(&batch.reach);
-        let Some(room) = self.delays.memory.try_take(batch.size()) else {
+        let Some(room) = self.delays.room_for(&batch) else {
             let delay = timing.second.unwrap_or_default();
             self.overflow
                 .request(batch.hold.clone(), &batch.reach, Some(delay));
@@ -119,7 +126,7 @@ impl Term {
             }
             return self.submit(batch).await;
         };
-        for operation in batch.operations.iter().filter(|it| it.sequence.is_some()) {
+        for operation in batch.ordered() {
             self.executor.newest.lock().expect(operation);
         }
         let waiting = Waiting {
@@ -143,12 +150,7 @@ impl Term {
         if let Some(delay) = next {
             return self.enqueue(Lane::Second(delay), waiting);
         }
-        for operation in waiting
-            .batch
-            .operations
-            .iter()
-            .filter(|it| it.sequence.is_some())
-        {
+        for operation in waiting.batch.ordered() {
             self.executor.newest.lock().forget(operation);
         }
         drop(waiting);

@@ -24,7 +24,7 @@ const UNIT_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
 pub(super) struct Executor {
-    in_flight: Budget<{ 2 << 20 }>,
+    in_flight: Budget<{ 1 << 20 }>,
     /// For work that waits for locks or queries. Nothing else waits for it.
     slow: Budget<{ 16 << 20 }>,
     /// Each such batch can wait for one thing at a time. For more it needs room here.
@@ -124,7 +124,7 @@ impl Term {
         } else if let Some(committed) = batch.committed {
             metrics::invalidation_seconds().record(committed.elapsed().unwrap_or_default());
         }
-        if !(batch.operations.iter()).any(|it| it.sequence.is_some() && it.is_slow()) {
+        if !batch.ordered().any(|it| it.is_slow()) {
             return self.follow_up(batch);
         }
         let mut resting = self.executor.resting.lock();

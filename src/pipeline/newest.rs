@@ -94,7 +94,7 @@ impl Newest {
     /// Ends the jobs of a batch, and returns those that are to follow, with their hold.
     pub fn finish(&mut self, batch: &Batch) -> Option<(Vec<Arc<Operation>>, Hold)> {
         let (mut starts, mut hold) = (Starts::default(), None);
-        for operation in batch.operations.iter().filter(|it| it.sequence.is_some()) {
+        for operation in batch.ordered() {
             self.update(operation, |slot, _| {
                 if let State::Again(own) = std::mem::replace(&mut slot.state, State::Idle) {
                     let own = own.unwrap_or_else(|| batch.hold.clone());

@@ -1,6 +1,6 @@
 //! Gathers a batch's keys by rule, each key once.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -21,6 +21,8 @@ pub struct Collector {
     /// `None` sweeps the whole shape.
     sweeps: ByRule<Arc<Shape>, Option<Entries>>,
     ready: Vec<Operation>,
+    /// The largest table of the last batch, which the next need not grow again.
+    spare: Seen,
     size: usize,
 }
 
@@ -39,12 +41,15 @@ pub enum List {
 /// A key, what goes with it, and its lock.
 pub type Item<'a> = (&'a [u8], Option<&'a [u8]>, Option<&'a [u8]>);
 
+/// For each item, 32 bits of its hash and its place.
+type Seen = HashTable<(u32, u32)>;
+
 #[derive(Default)]
 struct Entries {
     keys: Keys,
     extras: Keys,
     locks: Keys,
-    seen: HashTable<(u32, u32)>,
+    seen: Seen,
     hasher: RandomState,
 }
 
@@ -62,7 +67,8 @@ impl Collector {
     #[inline]
     pub fn push(&mut self, rule: &Arc<Rule>, list: List, item: Item) {
         let entries = self.lists.entry((address(rule), list));
-        let (_, entries) = entries.or_insert_with(|| (rule.clone(), Entries::default()));
+        let (_, entries) = entries
+            .or_insert_with(|| (rule.clone(), Entries::new(std::mem::take(&mut self.spare))));
         // Values keep their order, repeats and all: the last one counts.
         if rule.work.write().is_some() || entries.is_new(item) {
             self.size += entries.push(item);
@@ -100,8 +106,14 @@ impl Collector {
     }
 
     fn finish(&mut self) {
-        for ((_, list), (rule, entries)) in self.lists.drain() {
-            let [keys, extras, names] = entries.finish();
+        for ((_, list), (rule, mut entries)) in self.lists.drain() {
+            if entries.seen.capacity() > self.spare.capacity() {
+                entries.seen.clear();
+                self.spare = entries.seen;
+            }
+            // A copy takes no more memory than it needs, and may wait long for a second pass.
+            let [keys, extras, names] =
+                [&entries.keys, &entries.extras, &entries.locks].map(Keys::clone);
             let mut operation = rule.operation(match (list, rule.work.write()) {
                 (List::Fill, _) => Action::Fill,
                 (List::Members, _) if let Work::Bloom(filter) = &rule.work => Action::Add {
@@ -140,6 +152,11 @@ impl Collector {
     }
 }
 
+/// Keeping 32 bits of each hash lets a table grow without reading the keys again.
+fn spread(short: u32) -> u64 {
+    u64::from(short) * 0x1_0000_0001
+}
+
 fn stamped(mut operation: Operation, ordered: bool) -> Operation {
     static SEQUENCE: AtomicU64 = AtomicU64::new(0);
     operation.sequence = ordered.then(|| SEQUENCE.fetch_add(1, Ordering::Relaxed));
@@ -147,12 +164,27 @@ fn stamped(mut operation: Operation, ordered: bool) -> Operation {
 }
 
 impl Entries {
+    /// With room for a few keys, which is all that most of a thousand rules get in a batch.
+    fn new(mut seen: Seen) -> Self {
+        const FEW: usize = 14;
+        seen.reserve(FEW, |&(short, _)| spread(short));
+        Self {
+            keys: Keys::with_capacity(FEW, 32 * FEW),
+            seen,
+            ..Self::default()
+        }
+    }
+
     /// Says whether the item is new, in which case it must be pushed next.
     #[inline]
     fn is_new(&mut self, (key, extra, lock): Item) -> bool {
-        // Keeping 32 bits of the hash lets the table grow without reading the keys again.
-        let spread = |short: u32| u64::from(short) * 0x1_0000_0001;
-        let short = self.hasher.hash_one((key, extra, lock)) as u32;
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        extra
+            .into_iter()
+            .chain(lock)
+            .for_each(|part| hasher.write(part));
+        let short = hasher.finish() as u32;
         let same = |&(other, index): &(u32, u32)| {
             let index = index as usize;
             other == short
@@ -177,11 +209,5 @@ impl Entries {
         self.extras.extend(extra);
         self.locks.extend(lock);
         size_of::<u32>() + key.len() + extra.map_or(0, <[u8]>::len) + lock.map_or(0, <[u8]>::len)
-    }
-
-    fn finish(self) -> [Keys; 3] {
-        let mut lists = [self.keys, self.extras, self.locks];
-        lists.iter_mut().for_each(Keys::shrink_to_fit);
-        lists
     }
 }

@@ -92,7 +92,7 @@ fn it_survives_a_kill_and_a_stop_waits_for_it() {
 #[test]
 fn those_that_memory_has_no_room_for_are_replayed() {
     require!(Server::MySql84, Server::Redis);
-    // 20,000 keys of 2,000 bytes are more than the 32 MiB that may wait.
+    // 20,000 keys of 2,000 bytes are more than may wait in memory.
     let padding = "x".repeat(2000);
     let keys = format!("'u:{{id}}', '{padding}:{{id}}'");
     let mysql = MySql::start(Server::MySql84);

@@ -89,7 +89,7 @@ fn a_stopped_replica_holds_only_the_second_delete(server: Server, mode: Mode) {
 #[test]
 fn a_replica_that_stays_stopped_costs_no_more_memory() {
     require!(Server::MySql84, Server::Redis);
-    // One update's keys are more than the 32 MiB that may wait.
+    // One update's keys are more than may wait in memory.
     let keys = format!("'u:{{id}}', '{}:{{id}}'", "x".repeat(4000));
     let (shop, replica) = replicated(Server::MySql84, Mode::Full, &rule("u", &keys));
     replica.stop_replication();

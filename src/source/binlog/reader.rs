@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 use tracing::debug;
 
 use super::cursor::Cursor;
@@ -19,11 +19,12 @@ use crate::source::{Catalog, Ddl, Error, Position, Server, Settings, Statement, 
 /// huge event on a slow link looks the same.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How many events are read in one go, so that other work gets its turn.
-const MOST_EVENTS: usize = 20_000;
-/// A reader that is this far behind waits up to `GATHER` for more events. The server sends them
-/// in small packets, and a batch for each would cost more than the rows in it.
+const MOST_EVENTS: usize = 50_000;
+/// A reader that is this far behind gathers events for up to `GATHER`, or until none comes for
+/// `LULL`. The server sends small packets, and a batch for each would cost more than its rows.
 const BEHIND: Duration = Duration::from_secs(1);
-const GATHER: Duration = Duration::from_millis(5);
+const GATHER: Duration = Duration::from_millis(25);
+const LULL: Duration = Duration::from_millis(1);
 /// How often an event may fail its checksum before the log itself is taken to be damaged.
 const MOST_BAD_READS: u32 = 3;
 
@@ -135,7 +136,7 @@ impl Reader {
         let (Some(stream), None) = (&mut self.stream, &self.next) else {
             return Ok(());
         };
-        let Ok(event) = tokio::time::timeout(self.patience, stream.next()).await else {
+        let Ok(event) = timeout(self.patience, stream.next()).await else {
             self.patience = (self.patience * 2).min(PATIENCE * 100);
             return Err(Error::Away("the heartbeats have stopped".into()));
         };
@@ -175,7 +176,7 @@ impl Reader {
     async fn wait_if_behind(&mut self, deadline: Instant) -> Result<bool, Error> {
         let lag = self.committed().and_then(|time| time.elapsed().ok());
         if lag > Some(BEHIND) && Instant::now() < deadline {
-            timeout_at(deadline, self.wait()).await.unwrap_or(Ok(()))?;
+            timeout(LULL, self.wait()).await.unwrap_or(Ok(()))?;
         }
         Ok(self.next.is_some())
     }

@@ -41,14 +41,21 @@ impl Stream {
     }
 
     pub async fn next(&mut self) -> Result<Event, Error> {
-        let ended = || Error::Away("the server ended the stream".into());
         Ok(self.0.next().await.ok_or_else(ended)??)
     }
 
     /// The next event, if it is here already.
+    #[inline]
     pub fn ready(&mut self) -> Result<Option<Event>, Error> {
-        self.next().now_or_never().transpose()
+        match self.0.next().now_or_never() {
+            Some(event) => Ok(Some(event.ok_or_else(ended)??)),
+            None => Ok(None),
+        }
     }
+}
+
+fn ended() -> Error {
+    Error::Away("the server ended the stream".into())
 }
 
 /// The CRC-32 of an event's header and of `body`.

@@ -94,7 +94,7 @@ impl Rows<'_> {
         let mut count = 0;
         while !input.0.is_empty() {
             let remaining = input.0.len();
-            images[0].read(&mut input, data.len(), first)?;
+            images[0].read(data, &mut input, first)?;
             let row = |cells| Some(Row { table, data, cells });
             let (before, after) = match self.kind {
                 RowsKind::Insert => (None, row(first)),
@@ -105,7 +105,7 @@ impl Rows<'_> {
                             true => input.take(table.json_columns.len().div_ceil(8))?,
                             false => &[],
                         };
-                    images[1].read(&mut input, data.len(), second)?;
+                    images[1].read(data, &mut input, second)?;
                     for (nth, &column) in table.json_columns.iter().enumerate() {
                         if bit(partial, nth) && second[column] != Cell::Absent {
                             second[column] = Cell::Partial;
@@ -117,7 +117,8 @@ impl Rows<'_> {
                     (row(first), row(second))
                 }
             };
-            let [before, after] = [before, after].map(|row| row.filter(|row| !row.is_history()));
+            let before = before.filter(|row| !row.is_history());
+            let after = after.filter(|row| !row.is_history());
             if before.is_some() || after.is_some() {
                 visit(RowChange { before, after });
             }
@@ -158,17 +159,13 @@ impl<'a> Image<'a> {
         }
     }
 
-    /// Notes where each column lies, counting from `total` bytes before the input's end.
+    /// Notes where each column lies in `data`, of which `input` is the rest.
     #[inline]
-    fn read(
-        &self,
-        input: &mut Input,
-        total: usize,
-        cells: &mut Vec<Cell>,
-    ) -> Result<(), Malformed> {
+    fn read(&self, data: &[u8], input: &mut Input, cells: &mut Vec<Cell>) -> Result<(), Malformed> {
         let nulls = input.take(self.null_bytes)?;
         cells.resize(self.widths.len(), Cell::Absent);
-        let mut nth = 0;
+        let first = data.len() - input.0.len();
+        let (mut end, mut nth) = (first, 0);
         for (column, (width, cell)) in self.widths.iter().zip(cells).enumerate() {
             if !self.whole && !bit(self.present, column) {
                 *cell = Cell::Absent;
@@ -177,19 +174,18 @@ impl<'a> Image<'a> {
             *cell = if bit(nulls, nth) {
                 Cell::Null
             } else {
-                let length = match *width {
-                    Width::Fixed(length) => length.into(),
-                    Width::Prefixed(1) => input.byte()?.into(),
-                    Width::Prefixed(prefix) => input.little(prefix.into())? as usize,
-                };
-                let start = (total - input.0.len()) as u32;
-                input.take(length)?;
-                let end = start + length as u32;
-                Cell::Bytes { start, end }
+                let (prefix, length) = width.measure(data, end).ok_or(Malformed)?;
+                let start = end + prefix;
+                end = start + length;
+                Cell::Bytes {
+                    start: start as u32,
+                    end: end as u32,
+                }
             };
             nth += 1;
         }
-        Ok(())
+        // This one check covers every cell.
+        input.take(end - first).map(drop)
     }
 }
 
