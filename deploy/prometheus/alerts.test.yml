@@ -307,3 +307,23 @@ tests:
             exp_annotations:
               summary: Rule product has been swept again and again for an hour (statement).
               runbook: docs/runbook.md#cachetailsweepingoften
+
+  - interval: 1m
+    input_series:
+      - series: cachetail_feed_confirmed_timestamp_seconds{job="cachetail", instance="a"}
+        values: 0x10
+      - series: cachetail_leader{job="cachetail", instance="a"}
+        values: 1x10
+      - series: cachetail_feed_confirmed_timestamp_seconds{job="cachetail", instance="b"}
+        values: 0x10
+      - series: cachetail_leader{job="cachetail", instance="b"}
+        values: 0x10
+    alert_rule_test:
+      - { alertname: CachetailFeedLagging, eval_time: 7m }
+      - alertname: CachetailFeedLagging
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: cachetail, instance: a }
+            exp_annotations:
+              summary: The feed of a is 8m 0s behind.
+              runbook: docs/runbook.md#cachetailfeedlagging

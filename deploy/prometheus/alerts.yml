@@ -79,6 +79,16 @@ groups:
           summary: '{{ $labels.instance }} cannot reach RabbitMQ, so failed keys cannot be queued.'
           runbook: docs/runbook.md#cachetailbrokeraway
 
+      - alert: CachetailFeedLagging
+        expr: |
+          time() - cachetail_feed_confirmed_timestamp_seconds > 300
+          and on (job, instance) cachetail_leader == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The feed of {{ $labels.instance }} is {{ $value | humanizeDuration }} behind.'
+          runbook: docs/runbook.md#cachetailfeedlagging
+
   - name: cachetail-rules
     rules:
       - alert: CachetailReloadFailed

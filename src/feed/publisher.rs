@@ -77,6 +77,7 @@ impl Publisher {
         mut batches: mpsc::Receiver<Batch>,
         confirmed: watch::Sender<Checkpoint>,
     ) {
+        measure(SystemTime::now());
         let mut taken = Vec::new();
         while batches.recv_many(&mut taken, MOST_BATCHES).await > 0 {
             let mut messages = taken
@@ -86,8 +87,7 @@ impl Publisher {
             self.deliver(&mut messages).await;
             if let Some(last) = taken.drain(..).next_back() {
                 confirmed.send_replace(last.checkpoint);
-                let time = last.committed.duration_since(SystemTime::UNIX_EPOCH);
-                metrics::feed_confirmed_timestamp_seconds().set(time.unwrap_or_default());
+                measure(last.committed);
             }
         }
     }
@@ -165,4 +165,9 @@ impl Publisher {
             self.health.warning(ROUTING, why);
         }
     }
+}
+
+fn measure(confirmed: SystemTime) {
+    let time = confirmed.duration_since(SystemTime::UNIX_EPOCH);
+    metrics::feed_confirmed_timestamp_seconds().set(time.unwrap_or_default());
 }

@@ -12,6 +12,7 @@ use crate::shop::{Shop, U, U_KEYS, during};
 
 const ALERTS: &str = "deploy/prometheus/alerts.yml";
 const ALERT_TESTS: &str = "deploy/prometheus/alerts.test.yml";
+const FEED: &str = "[feed]\nexchange = 'amq.topic'\n";
 const LOCK: &str = "lock = { name = 'lock:u:{id}', kind = 'simple' }\n";
 
 /// What the group of `pattern` captures in `text`.
@@ -80,7 +81,7 @@ fn prometheus_finds_in_a_working_daemon_all_that_the_dashboard_and_alerts_ask_fo
     require!(Server::MySql84, Server::Redis, Server::RabbitMq4);
     require!(Tool::Prometheus, Tool::Promtool);
     let broker = RabbitMq::start(Server::RabbitMq4);
-    let rest = format!("[rabbitmq]\nurl = '{}'\n{U}{LOCK}", broker.url());
+    let rest = format!("[rabbitmq]\nurl = '{}'\n{FEED}{U}{LOCK}", broker.url());
     let shop = Shop::on(MySql::start(Server::MySql84), "", &rest);
     let prometheus = scraping(&shop.daemon);
 
