@@ -111,7 +111,7 @@ fn a_retry_that_a_snapshot_undoes_is_swept() {
             .command::<String>(&["GET", "cachetail:default:marker:{0}"])
             .contains(&end)
     });
-    shop.redis.command::<()>(&["SAVE"]);
+    shop.redis.save();
     shop.redis
         .command::<()>(&["ACL", "SETUSER", "default", "allkeys"]);
     shop.wait_gone("u:1");
@@ -357,7 +357,7 @@ fn a_snapshot_from_before_a_table_was_dropped_loses_its_keys_again() {
         let mut shop = Shop::start("CREATE TABLE t (name TEXT)", &rules);
         shop.settle();
         shop.redis.fill(["t:a", "u:1"]);
-        shop.redis.command::<()>(&["SAVE"]);
+        shop.redis.save();
         shop.check(&format!("{drop}; ALTER TABLE u ADD w INT"), &["t:a"], &[]);
         shop.redis.stop();
         shop.redis.restart();
@@ -370,7 +370,7 @@ fn a_redis_that_was_away_from_the_first_start_is_repaired_at_once() {
     require!(Server::MySql84, Server::Redis);
     let (mysql, mut redis) = (source(), Redis::start());
     redis.fill(U_KEYS);
-    redis.command::<()>(&["SAVE"]);
+    redis.save();
     redis.stop();
     let rest = [NO_RETRIES, QUICK, U].concat();
     let mut daemon = shop::daemon(&shop::config(&mysql.url(), &shop::url(&redis), &rest));

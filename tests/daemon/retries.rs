@@ -92,7 +92,7 @@ fn an_outage_with_a_kill_and_a_broker_restart_leaves_no_stale_key(mut broker: Op
     grow(&shop.mysql, 100_000);
     shop.settle();
     shop.redis.fill(u_keys(100_000));
-    shop.redis.command::<()>(&["SAVE"]);
+    shop.redis.save();
     shop.redis.stop();
     shop.mysql.sql("UPDATE u SET v = 1 WHERE id <= 50000");
     shop.settle();

@@ -161,3 +161,19 @@ fn cascades_remove_the_childrens_keys(server: Server, mode: Mode) {
             .contains("a foreign key cascades from shop.u")
     });
 }
+
+#[test]
+fn shards_that_are_migrated_one_by_one_share_a_layout_again() {
+    require!(Server::MySql84, Server::Redis);
+    let tables = (0..8).map(|shard| format!("CREATE TABLE s_{shard} LIKE u;"));
+    let shop = Shop::start(&tables.collect::<String>(), &rule("s_*", "'s:{id}'"));
+    for shard in 0..8 {
+        shop.mysql
+            .sql(&format!("ALTER TABLE s_{shard} ADD added INT"));
+        shop.settle();
+    }
+    let state = shop.daemon.dir().join("cachetail-state/default.json");
+    let state = std::fs::read_to_string(state).unwrap();
+    // The last may have been read too lately to be shared yet.
+    assert!((1..=2).contains(&state.matches("added").count()));
+}

@@ -1,6 +1,6 @@
 //! More servers, more tables and more rules, each against the plainest set-up.
 
-use rig::{Cluster, MySql, Server};
+use rig::{Cluster, MySql, Redis, Server};
 
 use crate::backlog::Backlog;
 use crate::cache::Cache;
@@ -18,10 +18,7 @@ pub fn topologies(stage: &Stage) {
 
     let cluster = Cluster::start(Server::Redis, 0);
     cluster.fill(backlog.key_names());
-    cluster
-        .nodes
-        .iter()
-        .for_each(|node| node.command(&["SAVE"]));
+    cluster.nodes.iter().for_each(Redis::save);
     let mut cachetail = Cachetail::new(stage, &rule);
     cachetail.cache = Cache::Cluster(&cluster);
     let run = cachetail.race(backlog);

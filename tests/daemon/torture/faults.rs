@@ -39,8 +39,7 @@ pub const FAULTS: [(&str, Fault); 13] = [
         let port = world.redis.primary().port();
         let mut nodes = world.redis.nodes.iter_mut();
         let primary = nodes.find(|node| node.port() == port).unwrap();
-        // Refused while a snapshot for the replica is being made, which then serves as well.
-        let _ = redis::cmd("SAVE").exec(&mut primary.connection());
+        primary.save();
         linger(rng, 3000);
         primary.stop();
         linger(rng, 1000);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rig::{Daemon, MySql, Proxy, RabbitMq, Sentinel, Server, wait_up_to};
+use rig::{Daemon, MySql, Proxy, RabbitMq, Redis, Sentinel, Server, wait_up_to};
 
 use super::Plan;
 use super::views::TABLES;
@@ -50,7 +50,7 @@ impl World {
         let redis = Sentinel::start(Server::Redis);
         redis.primary().fill(foreign_keys());
         redis.primary().command::<()>(&["WAIT", "1", "20000"]);
-        redis.nodes.iter().for_each(|node| node.command(&["SAVE"]));
+        redis.nodes.iter().for_each(Redis::save);
         replica.catch_up_with(&source);
         let mut world = Self {
             daemons: Vec::new(),

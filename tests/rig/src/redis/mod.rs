@@ -108,6 +108,11 @@ impl Redis {
         self.wait_ready();
     }
 
+    /// Makes a snapshot, as soon as none for a replica is under way.
+    pub fn save(&self) {
+        crate::wait_for("a snapshot", || self.try_command::<()>(&["SAVE"]).is_ok());
+    }
+
     /// Freezes the process: its connections stay open and get no answer.
     pub fn pause(&self) {
         self.paused.store(true, Ordering::Relaxed);
