@@ -34,8 +34,8 @@ struct Matcher {
 type Page<T> = (u64, Vec<T>);
 
 impl Cache {
-    /// Makes one pass for all of `sweeps`, handing what is to be deleted to `found`. Keys that match
-    /// one of `reserved` are left. An error means that keys may have been missed, and the pass must be made again.
+    /// Makes one pass for all of `sweeps`, handing what is to be deleted to `found`. Keys that
+    /// match one of `reserved` are left. After an error the pass must be made again.
     pub async fn scan<F: Future<Output = ()>>(
         &self,
         sweeps: Vec<Operation>,

@@ -29,7 +29,8 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
     let worker = Worker::beside_daemon(connect_redis(config).await?, config, "warm");
     ensure!(
         has_run(config, &worker.cache).await,
-        "no daemon named {:?} has run yet, so nothing would keep these keys true; start `cachetail run` first",
+        "no daemon named {:?} has run yet, so nothing would keep these keys true; \
+         start `cachetail run` first",
         config.name
     );
     worker.semaphores.recover(&config.rules).await?;
