@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::batch::Batch;
 use super::budget::Budget;
+use super::replay::SecondPass;
 use super::term::Term;
 use crate::cache::Lease;
 use crate::observe::metrics;
@@ -23,7 +24,6 @@ use crate::operation::{Action, Operation};
 /// How long a first pass waits for its change to be readable. Then its keys are deleted, and it
 /// goes on waiting.
 const PATIENCE: Duration = Duration::from_secs(1);
-const MEMORY: usize = 32 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Timing {
@@ -42,22 +42,26 @@ struct Waiting {
     batch: Batch,
     timing: Timing,
     since: Instant,
-    _room: OwnedSemaphorePermit,
+    _room: [OwnedSemaphorePermit; 2],
 }
 
 #[derive(Default)]
 pub(super) struct Delays {
     lanes: Mutex<HashMap<Lane, UnboundedSender<Waiting>>>,
-    memory: Budget<MEMORY>,
+    memory: Budget<{ 32 << 20 }>,
+    /// The share of deletes. One that does not fit is only read again, while a write that does
+    /// not leaves its key cold.
+    deletes: Budget<{ 16 << 20 }>,
 }
 
 impl Delays {
-    /// Deletes leave half of the memory to writes. Those that do not fit are only read again,
-    /// while a write that does not leaves its key cold.
-    fn room_for(&self, batch: &Batch) -> Option<OwnedSemaphorePermit> {
-        let writes = batch.ordered().next().is_some();
-        let may_take = writes || self.memory.taken() < MEMORY / 2;
-        may_take.then(|| self.memory.try_take(batch.size()))?
+    fn room_for(&self, batch: &Batch) -> Option<[OwnedSemaphorePermit; 2]> {
+        let size = batch.size();
+        let of_deletes = batch.ordered().next().map_or(size, |_| 0);
+        Some([
+            self.deletes.try_take(of_deletes)?,
+            self.memory.try_take(size)?,
+        ])
     }
 }
 
@@ -118,9 +122,12 @@ impl Term {
     async fn schedule(self: &Arc<Self>, mut batch: Batch, timing: Timing, readable: bool) {
         self.visibility.want(&batch.reach);
         let Some(room) = self.delays.room_for(&batch) else {
-            let delay = timing.second.unwrap_or_default();
-            self.overflow
-                .request(batch.hold.clone(), &batch.reach, Some(delay));
+            let pass = SecondPass {
+                delay: timing.second.unwrap_or_default(),
+                rules: self.daemon.followed.lock().clone(),
+                names: batch.operations.iter().map(|it| it.rule.clone()).collect(),
+            };
+            (self.overflow).request(batch.hold.clone(), &batch.reach, Some(pass));
             if !readable {
                 batch.make_safe();
             }

@@ -71,7 +71,7 @@ impl Term {
         }
         if !batch.operations.is_empty() {
             self.spawn(|term| async move {
-                let failures = term.job().perform(batch.operations.clone()).await;
+                let failures = term.job(&batch).perform(batch.operations.clone()).await;
                 term.conclude(batch, failures).await;
                 drop(room);
             });
@@ -92,7 +92,7 @@ impl Term {
             }
         };
         let run = |(unit, room): (Arc<Operation>, _)| async move {
-            let failures = term.job().unit(unit.clone()).await;
+            let failures = term.job(batch).unit(unit.clone()).await;
             term.conclude(batch.with(vec![unit]), failures).await;
             drop(room);
         };
@@ -104,16 +104,16 @@ impl Term {
         let mut failures = Vec::new();
         for operation in &batch.operations {
             let why = "too much work is waiting for locks and queries".into();
-            failures.push(self.job().give_up(operation, why).await);
+            failures.push(self.job(&batch).give_up(operation, why).await);
         }
         self.conclude(batch, failures).await;
     }
 
-    fn job(&self) -> Job<'_> {
+    fn job<'a>(&'a self, batch: &'a Batch) -> Job<'a> {
         Job {
             worker: &self.daemon.worker,
             rules: self.daemon.rules(),
-            executor: Some(&self.executor),
+            stream: Some((&self.executor, &batch.hold)),
         }
     }
 
@@ -129,10 +129,7 @@ impl Term {
         }
         let mut resting = self.executor.resting.lock();
         match &mut *resting {
-            Some(earlier) => {
-                earlier.operations.extend(batch.operations);
-                earlier.hold = batch.hold.earlier(earlier.hold.clone());
-            }
+            Some(earlier) => earlier.operations.extend(batch.operations),
             None => {
                 *resting = Some(batch);
                 self.spawn(|term| async move {

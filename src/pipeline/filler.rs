@@ -52,8 +52,6 @@ impl Filler {
         loop {
             let rules = term.daemon.followed.lock().clone();
             let mut requests = std::mem::take(&mut *self.requests.lock());
-            let is_current = |fingerprint: &String| rules.fingerprints().contains(fingerprint);
-            term.daemon.history.lock().filled.retain(is_current);
             for rule in rules.iter() {
                 let Work::Bloom(filter) = &rule.work else {
                     continue;
@@ -96,8 +94,10 @@ async fn keep_whole(term: &Term, rule: &Rule, filter: &BloomFilter, asked: bool)
         term.visibility.wait_on_source(&dispatched).await;
     };
     let filled = warmer.fill(rule.redis_db, filter, caught_up).await?;
-    let fingerprints = filled.iter().map(|rule| rule.fingerprint.clone());
-    history.lock().filled.extend(fingerprints);
+    if Arc::ptr_eq(&warmer.rules, &term.daemon.followed.lock()) {
+        let fingerprints = filled.iter().map(|rule| rule.fingerprint.clone());
+        history.lock().filled.extend(fingerprints);
+    }
     info!(rule = &*rule.name, "filled the filter {:?}", filter.name);
     metrics::fills(&rule.name).increment(1);
     Ok(())

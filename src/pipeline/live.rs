@@ -1,6 +1,5 @@
-//! Follows the end of the log: through lost connections, gaps, switchovers and reloads.
+//! Follows the end of the log: through lost connections, gaps and reloads.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,10 +12,9 @@ use super::term::Term;
 use crate::backoff::Backoff;
 use crate::observe::{Role, metrics};
 use crate::rules::{self, Mapper, Severity};
-use crate::source::{Catalog, Error, Position, Server};
+use crate::source::{Catalog, Error, Position};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(100);
-const IDENTIFY_EVERY: Duration = Duration::from_secs(5);
 
 /// Follows the end of the log until the daemon is stopped.
 pub(super) async fn follow(term: &Arc<Term>) {
@@ -24,7 +22,7 @@ pub(super) async fn follow(term: &Arc<Term>) {
     follower
         .reader
         .use_server_id(term.daemon.config.mysql.server_id);
-    *term.daemon.followed.lock() = follower.rules.clone();
+    term.daemon.follow(follower.rules.clone());
     let mut live = Live {
         term,
         follower,
@@ -39,18 +37,6 @@ pub(super) async fn follow(term: &Arc<Term>) {
         }
     }
     live.checkpoint();
-}
-
-/// Returns once the address leads to another server. The one that is followed may live on, and
-/// keep its connections, while no change comes to it any more.
-async fn switchover(term: &Term, followed: Arc<str>) -> Error {
-    loop {
-        tokio::time::sleep(IDENTIFY_EVERY).await;
-        let server = Server::connect(&term.daemon.config.mysql.endpoint).await;
-        if server.is_ok_and(|server| server.identity() != followed) {
-            return Error::Away("another server answers at this address".into());
-        }
-    }
 }
 
 struct Live<'a> {
@@ -77,15 +63,9 @@ impl Live<'_> {
         daemon.health.set_role(Role::Leader);
         metrics::connected("mysql").set(1);
         let connected = Instant::now();
-        let server = self.follower.reader.position().server.clone();
-        let mut switchover = pin!(switchover(self.term, server));
-        loop {
-            tokio::select! {
-                biased;
-                () = daemon.stop.cancelled() => return Ok(()),
-                arrived = self.follower.reader.wait() => arrived?,
-                error = &mut switchover => return Err(error),
-            }
+        let stop = &daemon.stop;
+        while let Some(arrived) = stop.run_until_cancelled(self.follower.reader.wait()).await {
+            arrived?;
             self.switch_rules().await?;
             let read = self.follower.read(&self.term.sampler).await;
             self.dispatch().await;
@@ -100,6 +80,7 @@ impl Live<'_> {
             // Lets the batch leave before the next is read.
             tokio::task::yield_now().await;
         }
+        Ok(())
     }
 
     /// Goes over to reloaded rules, as soon as no transaction is half read.
@@ -118,7 +99,7 @@ impl Live<'_> {
         self.follower.mapper = Mapper::new(rules.clone(), self.follower.mapper.prepared().clone());
         self.reviewed = None;
         self.checkpoint();
-        *daemon.followed.lock() = rules;
+        daemon.follow(rules);
         Ok(())
     }
 

@@ -149,6 +149,13 @@ impl Daemon {
         self.rules.lock().clone()
     }
 
+    /// Notes that the reader goes by these rules. Any others miss rows from now on.
+    fn follow(&self, rules: Arc<Rules>) {
+        let is_followed = |fingerprint: &String| rules.fingerprints().contains(fingerprint);
+        self.history.lock().filled.retain(is_followed);
+        *self.followed.lock() = rules;
+    }
+
     async fn reload(self: Arc<Self>, hangups: Signal) {
         reload::watch(&self, hangups).await;
     }

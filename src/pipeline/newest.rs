@@ -34,9 +34,8 @@ struct Slot {
 enum State {
     Idle,
     Running,
-    /// To be done again when the running job ends, for a pass that has this hold, or else because
-    /// another rule has deleted the key.
-    Again(Option<Hold>),
+    /// To be done again when the running job ends.
+    Again(Hold),
 }
 
 /// Jobs that are to start, by their operation.
@@ -69,8 +68,8 @@ impl Newest {
             }
             slot.state = match std::mem::replace(&mut slot.state, State::Idle) {
                 State::Idle => starts.add(&slot.job),
-                State::Running => State::Again(Some(hold.clone())),
-                State::Again(earlier) => State::Again(Some(hold.clone().earlier(earlier))),
+                State::Running => State::Again(hold.clone()),
+                State::Again(earlier) => State::Again(earlier.earlier(hold.clone())),
             };
         });
         starts.into_operations()
@@ -78,7 +77,7 @@ impl Newest {
 
     /// Notes a delete that is not in order with the jobs. One that is under way may have read its
     /// value before the change that the delete is for.
-    pub fn disturb(&mut self, delete: &Operation) {
+    pub fn disturb(&mut self, delete: &Operation, hold: &Hold) {
         if self.slots.is_empty() {
             return;
         }
@@ -86,7 +85,7 @@ impl Newest {
             let key = (delete.redis_db, key);
             let slot = (self.slots).find_mut(self.hasher.hash_one(key), |slot| slot.key() == key);
             if let Some(slot) = slot.filter(|slot| matches!(slot.state, State::Running)) {
-                slot.state = State::Again(None);
+                slot.state = State::Again(hold.clone());
             }
         }
     }
@@ -97,7 +96,6 @@ impl Newest {
         for operation in batch.ordered() {
             self.update(operation, |slot, _| {
                 if let State::Again(own) = std::mem::replace(&mut slot.state, State::Idle) {
-                    let own = own.unwrap_or_else(|| batch.hold.clone());
                     hold = Some(own.earlier(hold.take()));
                     slot.state = starts.add(&slot.job);
                 }

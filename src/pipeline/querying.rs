@@ -34,8 +34,8 @@ impl Job<'_> {
                 return Ok(values.get(index).to_vec());
             };
             let key = keys.get(index);
-            // A warm-up, which has no executor, writes cold keys too.
-            let skips_cold = storage.only_if_cached && self.executor.is_some();
+            // A warm-up, which is no part of the stream, writes cold keys too.
+            let skips_cold = storage.only_if_cached && self.stream.is_some();
             if skips_cold && matches!(cache.exists(unit.redis_db, key).await, Ok(false)) {
                 return Ok(Vec::new());
             }

@@ -1,6 +1,7 @@
 //! Reads a stretch of the log again, beside the live stream. If the log no longer has it, every
 //! rule is swept instead.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use super::ledger::Hold;
 use super::term::Term;
 use crate::backoff::Backoff;
 use crate::observe::metrics;
+use crate::rules::Rules;
 use crate::source::{Error, Position};
 
 pub(super) struct Replays {
@@ -27,8 +29,16 @@ pub(super) struct Replays {
 struct Stretch {
     from: Hold,
     to: Position,
-    /// If given, the replay waits this long after `to` is readable, and then makes one pass.
-    delay: Option<Duration>,
+    /// Without this the replay is a repair, and makes both passes for every rule.
+    second_pass: Option<SecondPass>,
+}
+
+pub(super) struct SecondPass {
+    /// From when the stretch is readable.
+    pub delay: Duration,
+    /// As long as these are in force, the pass is only for the rules of these names.
+    pub rules: Arc<Rules>,
+    pub names: HashSet<Arc<str>>,
 }
 
 impl Replays {
@@ -40,16 +50,20 @@ impl Replays {
         }
     }
 
-    pub fn request(&self, from: Hold, to: &Position, delay: Option<Duration>) {
+    pub fn request(&self, from: Hold, to: &Position, second_pass: Option<SecondPass>) {
         let mut pending = self.pending.lock();
         let mut stretch = Stretch {
             from,
             to: to.clone(),
-            delay,
+            second_pass,
         };
         if let Some(earlier) = pending.take() {
             stretch.from = stretch.from.earlier(earlier.from);
-            stretch.delay = stretch.delay.max(earlier.delay);
+            if let Some((mut pass, later)) = earlier.second_pass.zip(stretch.second_pass.take()) {
+                pass.delay = pass.delay.max(later.delay);
+                pass.names.extend(later.names);
+                stretch.second_pass = Some(pass);
+            }
             if earlier.to.covers(to) {
                 stretch.to = earlier.to;
             }
@@ -65,8 +79,8 @@ impl Replays {
             let Some(stretch) = self.pending.lock().take() else {
                 continue;
             };
-            if let Some(delay) = stretch.delay {
-                sleep_until(term.visibility.wait(&stretch.to).await + delay).await;
+            if let Some(pass) = &stretch.second_pass {
+                sleep_until(term.visibility.wait(&stretch.to).await + pass.delay).await;
             }
             info!(
                 cause = self.cause,
@@ -124,9 +138,12 @@ impl Stretch {
         let Some(mut batch) = batch else { return };
         batch.committed = None;
         batch.make_safe();
-        match self.delay {
-            Some(_) => term.submit(batch).await,
-            None => term.dispatch(batch).await,
+        let Some(SecondPass { rules, names, .. }) = &self.second_pass else {
+            return term.dispatch(batch).await;
+        };
+        if Arc::ptr_eq(rules, &term.daemon.rules()) {
+            batch.operations.retain(|it| names.contains(&it.rule));
         }
+        term.submit(batch).await;
     }
 }

@@ -106,6 +106,7 @@ impl Term {
         info!("leading from {}", checkpoint.position);
         history.repairs = history.repairs.max(daemon.history.lock().repairs);
         *daemon.history.lock() = history;
+        daemon.follow(daemon.rules());
         let first =
             |_| feed::Checkpoint::new(checkpoint.position.clone(), checkpoint.layouts.clone());
         let fed = feed.or(daemon.feed.as_ref().map(first));

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tracing::debug;
 
 use super::executor::Executor;
+use super::ledger::Hold;
 use super::semaphores::Semaphores;
 use crate::cache::{self, Bloom, Cache, Claim, Guard, Mode};
 use crate::config::Config;
@@ -32,8 +33,8 @@ pub struct Worker {
 pub(super) struct Job<'a> {
     pub worker: &'a Worker,
     pub rules: Arc<Rules>,
-    /// Only the leader's stream has this. Without it, every write is a delete.
-    pub executor: Option<&'a Executor>,
+    /// Only work from the leader's stream has these. Without them, every write is a delete.
+    pub stream: Option<(&'a Executor, &'a Hold)>,
 }
 
 impl Worker {
@@ -58,7 +59,7 @@ impl Worker {
         Job {
             worker: self,
             rules,
-            executor: None,
+            stream: None,
         }
     }
 
@@ -194,11 +195,11 @@ impl Job<'_> {
     async fn change(&self, operations: &[Arc<Operation>], lock: Option<Claim>) -> Vec<Failure> {
         let (mut writes, mut deletes, mut until) = (Vec::new(), Vec::new(), None);
         for operation in operations {
-            if let (Some(executor), None) = (self.executor, operation.sequence) {
-                executor.newest.lock().disturb(operation);
+            if let (Some((executor, hold)), None) = (self.stream, operation.sequence) {
+                executor.newest.lock().disturb(operation, hold);
             }
-            let write = self.writing(operation);
-            match write.and_then(|_| self.executor?.gate.deadline(operation)) {
+            let stream = self.writing(operation).and(self.stream);
+            match stream.and_then(|(executor, _)| executor.gate.deadline(operation)) {
                 Some(deadline) => {
                     until = until.into_iter().chain([deadline]).min();
                     writes.push(&**operation);

@@ -96,7 +96,9 @@ fn those_that_memory_has_no_room_for_are_replayed() {
     let padding = "x".repeat(2000);
     let keys = format!("'u:{{id}}', '{padding}:{{id}}'");
     let mysql = MySql::start(Server::MySql84);
-    let mut shop = Shop::with(mysql, "", &(rule("u", &keys) + "double_delete = '6s'"));
+    let warm = rule("t", "'t'") + "action = 'rewrite'\n";
+    let rules = warm + &rule("u", &keys) + "double_delete = '6s'";
+    let mut shop = Shop::with(mysql, "CREATE TABLE t SELECT 0 AS v", &rules);
     shop.daemon.terminate();
     shop.mysql.sql("SET sql_log_bin = 0");
     grow(&shop.mysql, 20_000);
@@ -104,11 +106,12 @@ fn those_that_memory_has_no_room_for_are_replayed() {
     shop.daemon.start();
 
     shop.redis.fill(u_keys(20_000));
-    shop.mysql.sql("UPDATE u SET v = 1");
-    wait_for("the first deletes", || shop.redis.count() == 0);
+    shop.mysql
+        .sql("BEGIN; UPDATE t SET v = 1; UPDATE u SET v = 1; COMMIT");
+    wait_for("the first passes", || shop.redis.keys() == ["t"]);
     shop.redis.fill(u_keys(20_000));
     shop.settle();
-    assert_eq!(shop.redis.count(), 0);
+    assert_eq!(shop.redis.keys(), ["t"], "only what overflowed is replayed");
     assert!(
         shop.daemon
             .metric("cachetail_replays_total", &[("cause", "overflow")])

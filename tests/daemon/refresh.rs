@@ -244,3 +244,17 @@ fn a_slow_refresh_does_not_undo_the_delete_of_another_rule() {
     gate.sql("DO RELEASE_LOCK('gate')");
     assert_eq!(shop.after("DO 0", "u:1").as_deref(), Some("1"));
 }
+
+#[test]
+fn a_refresh_that_deletes_keep_overtaking_does_not_hold_the_position() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = refresh("u:{id}", "SELECT SLEEP(0.3)", "") + &rule("brand", "'u:1'");
+    let shop = Shop::start("CREATE TABLE brand SELECT 0 AS v", &rules);
+    let writer = shop.mysql.session();
+    let write = || writer.sql("UPDATE brand SET v = v + 1; DO SLEEP(0.02)");
+    shop::during(write, || {
+        shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+        let end = shop::log_end(&shop.mysql);
+        wait_for("the position", || shop::saved(&shop.daemon) >= end);
+    });
+}

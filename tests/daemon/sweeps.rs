@@ -137,3 +137,12 @@ fn a_sweep_leaves_a_semaphore_alone() {
     let shop = Shop::start("CREATE TABLE t (name TEXT)", &rules);
     shop.check("TRUNCATE t", &["t:a"], &["t:load"]);
 }
+
+#[test]
+fn dropping_a_table_that_is_not_there_sweeps_nothing() {
+    require!(Server::MySql84, Server::Redis);
+    let shop = Shop::start("", &rule("u_*", "'u:{id}'"));
+    for _ in 0..2 {
+        shop.check("DROP TABLE IF EXISTS u_next", &[], &["u:1"]);
+    }
+}

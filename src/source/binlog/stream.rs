@@ -1,11 +1,14 @@
-//! The connection that carries the log: the dump request, heartbeats and checksums.
+//! The connection that carries the log: the dump request, heartbeats, checksums and switchovers.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
 use mysql_async::binlog::events::Event;
 use mysql_async::{BinlogStream, BinlogStreamRequest};
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::endpoint::Endpoint;
 use crate::source::error::{self, Error};
 use crate::source::session::within;
 use crate::source::{Position, Server};
@@ -14,10 +17,20 @@ use crate::source::{Position, Server};
 const SESSION: &str = "SET @master_heartbeat_period = 250000000, \
     @source_heartbeat_period = 250000000, @mariadb_slave_capability = 4, net_write_timeout = 600";
 
-pub struct Stream(BinlogStream);
+const IDENTIFY_EVERY: Duration = Duration::from_secs(5);
+
+pub struct Stream {
+    events: BinlogStream,
+    switchover: AbortOnDropHandle<()>,
+}
 
 impl Stream {
-    pub async fn open(mut server: Server, from: &Position, server_id: u32) -> Result<Self, Error> {
+    pub async fn open(
+        mut server: Server,
+        endpoint: &Endpoint,
+        from: &Position,
+        server_id: u32,
+    ) -> Result<Self, Error> {
         server.session.query(SESSION).await?;
         let request = BinlogStreamRequest::new(server_id);
         let request = match &from.gtids {
@@ -31,25 +44,48 @@ impl Stream {
                 .with_filename(from.file.as_bytes())
                 .with_pos(from.offset),
         };
+        let switchover = switchover(endpoint.clone(), server.identity());
         let stream = server.session.0.get_binlog_stream(request);
         match within(Duration::from_secs(5), stream).await {
             Err(error) if error::code(&error) == error::ACCESS_DENIED => {
                 Err(error::not_granted("the user may not read the binlog"))
             }
-            result => Ok(Self(result?)),
+            result => Ok(Self {
+                events: result?,
+                switchover: AbortOnDropHandle::new(tokio::spawn(switchover)),
+            }),
         }
     }
 
     pub async fn next(&mut self) -> Result<Event, Error> {
-        Ok(self.0.next().await.ok_or_else(ended)??)
+        match self.ready()? {
+            Some(event) => Ok(event),
+            // Heartbeats bring us here often enough.
+            None if self.switchover.is_finished() => {
+                Err(Error::Away("another server answers at this address".into()))
+            }
+            None => Ok(self.events.next().await.ok_or_else(ended)??),
+        }
     }
 
     /// The next event, if it is here already.
     #[inline]
     pub fn ready(&mut self) -> Result<Option<Event>, Error> {
-        match self.0.next().now_or_never() {
+        match self.events.next().now_or_never() {
             Some(event) => Ok(Some(event.ok_or_else(ended)??)),
             None => Ok(None),
+        }
+    }
+}
+
+/// Returns once the address leads to another server. The one that is followed may live on, and
+/// keep its connections, while no change comes to it any more.
+async fn switchover(endpoint: Endpoint, followed: Arc<str>) {
+    loop {
+        tokio::time::sleep(IDENTIFY_EVERY).await;
+        let server = Server::connect(&endpoint).await;
+        if server.is_ok_and(|server| server.identity() != followed) {
+            return;
         }
     }
 }

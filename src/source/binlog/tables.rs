@@ -229,9 +229,9 @@ impl Tables {
             }
             let lost_values = old.zip(new).is_some_and(|(old, new)| !old.survives_in(new));
             if effect == Effect::Rows || lost_values {
-                // Even if the table is gone in both: they may be newer than this statement.
-                let old = old.filter(|old| old.exists());
-                let new = new.filter(|new| new.exists() || old.is_none());
+                // A table that is missing in a layout newer than the statement may have been there.
+                let old = old.filter(|old| old.exists() || old.read_at.covers(reach));
+                let new = new.filter(|new| new.exists());
                 for layout in old.into_iter().chain(new) {
                     emit(Change::Table(name, layout, Cause::Ddl), &self.catalog);
                 }

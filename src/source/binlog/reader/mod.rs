@@ -106,7 +106,8 @@ impl Reader {
         }
         let from = server.resume(self.position(), &self.reach()).await?;
         self.tables.complete(&mut server, from.era).await?;
-        self.stream = Some(Stream::open(server, &from, self.server_id).await?);
+        let stream = Stream::open(server, &self.settings.endpoint, &from, self.server_id);
+        self.stream = Some(stream.await?);
         self.cursor = Cursor::new(from);
         Ok(())
     }
