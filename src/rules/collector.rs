@@ -12,6 +12,11 @@ use hashbrown::hash_table::Entry;
 use super::{Rule, Work};
 use crate::operation::{Action, Keys, Locks, Operation, Shape};
 
+/// A batch is sent when nothing more has arrived, or when it has this many bytes of keys.
+const BATCH_BYTES: usize = 128 << 10;
+/// It may have more for each of its rules, so that their commands are worth their cost.
+const BYTES_A_RULE: usize = 512;
+
 /// Keyed by a rule's [`address`] and something more.
 type ByRule<K, V> = HashMap<(usize, K), (Arc<Rule>, V)>;
 
@@ -62,6 +67,10 @@ impl Collector {
     /// About how many bytes have been gathered.
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.size >= BATCH_BYTES.max(BYTES_A_RULE * self.lists.len())
     }
 
     #[inline]

@@ -12,8 +12,6 @@ use crate::observe::metrics;
 use crate::operation::Operation;
 use crate::source::{Catalog, Cause, Change, Layout, Rows, TableName};
 
-/// A batch is sent when nothing more has arrived, or when it has this many bytes of keys.
-const BATCH_BYTES: usize = 128 << 10;
 const MOST_PLANS: usize = 16_384;
 
 pub struct Mapper {
@@ -78,7 +76,7 @@ impl Mapper {
             Change::XaCommit(xid) => self.commit_prepared(xid, catalog),
             Change::XaRollback(xid) => drop(self.prepared.remove(xid)),
         }
-        self.interrupted.is_none() && self.sink.collector.size() >= BATCH_BYTES
+        self.interrupted.is_none() && self.sink.collector.is_full()
     }
 
     fn commit_prepared(&mut self, xid: &str, catalog: &Catalog) {

@@ -20,11 +20,11 @@ use crate::source::{Catalog, Error, Position, Server, Settings, TableSet};
 /// huge event on a slow link looks the same.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How many events are read in one go, so that other work gets its turn.
-const MOST_EVENTS: usize = 50_000;
+const MOST_EVENTS: usize = 200_000;
 /// A reader that is this far behind gathers events for up to `GATHER`, or until none comes for
 /// `LULL`. The server sends small packets, and a batch for each would cost more than its rows.
 const BEHIND: Duration = Duration::from_secs(1);
-const GATHER: Duration = Duration::from_millis(25);
+const GATHER: Duration = Duration::from_millis(100);
 const LULL: Duration = Duration::from_millis(1);
 
 pub struct Reader {
