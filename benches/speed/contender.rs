@@ -52,6 +52,10 @@ pub fn median<T>(stage: &Stage, mut run: impl FnMut() -> T, rate: impl Fn(&T) ->
     while !stage.quick && runs.len() < MOST_RUNS && began.elapsed() < ENOUGH {
         runs.push(run());
     }
+    middle(runs, rate)
+}
+
+fn middle<T>(mut runs: Vec<T>, rate: impl Fn(&T) -> f64) -> T {
     runs.sort_by(|a, b| rate(a).total_cmp(&rate(b)));
     runs.swap_remove(runs.len() / 2)
 }
@@ -78,15 +82,27 @@ impl<'a> Cachetail<'a> {
     }
 
     pub fn race(&self, backlog: &Backlog) -> Run {
-        let start = || backlog.hand_to(self.stage.daemon(self.cache, &self.settings));
-        let run = || {
-            self.cache.prepare(backlog, self.goal);
-            let daemons: Vec<_> = (0..=u8::from(self.with_standby)).map(|_| start()).collect();
-            let target = (self.cache, self.goal);
-            Run::of(self.stage, backlog, target, Duration::ZERO, &daemons)
-        };
-        median(self.stage, run, |run| run.rate)
+        median(self.stage, || self.run(backlog), |run| run.rate)
     }
+
+    fn run(&self, backlog: &Backlog) -> Run {
+        self.cache.prepare(backlog, self.goal);
+        let start = |_| backlog.hand_to(self.stage.daemon(self.cache, &self.settings));
+        let daemons: Vec<_> = (0..=u8::from(self.with_standby)).map(start).collect();
+        let target = (self.cache, self.goal);
+        Run::of(self.stage, backlog, target, Duration::ZERO, &daemons)
+    }
+}
+
+/// The median of each, from runs in turn, so that a slow spell of the machine falls on all.
+pub fn race_in_turn<const N: usize>(entrants: [(Cachetail, &Backlog); N]) -> [Run; N] {
+    let mut runs = [(); N].map(|()| Vec::new());
+    for _ in 0..if entrants[0].0.stage.quick { 1 } else { 7 } {
+        for ((cachetail, backlog), runs) in entrants.iter().zip(&mut runs) {
+            runs.push(cachetail.run(backlog));
+        }
+    }
+    runs.map(|runs| middle(runs, |run| run.rate))
 }
 
 /// One of `benches/peers`. Its JVM lasts for the whole benchmark, and so stays warm.

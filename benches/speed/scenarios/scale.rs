@@ -4,7 +4,7 @@ use rig::{Cluster, MySql, Redis, Server};
 
 use crate::backlog::Backlog;
 use crate::cache::Cache;
-use crate::contender::Cachetail;
+use crate::contender::{Cachetail, race_in_turn};
 use crate::report;
 use crate::stage::{Stage, rule};
 
@@ -58,12 +58,14 @@ pub fn shards(stage: &Stage) {
     let many_rules: String = rules.collect();
     let compare = |title, plain: &Backlog, sharded: &Backlog| {
         report::runs(title, "of one table");
-        let plain = Cachetail::new(stage, rule("product")).race(plain);
+        let [plain, one, many] = race_in_turn([
+            (Cachetail::new(stage, rule("product")), plain),
+            (Cachetail::new(stage, &one_rule), sharded),
+            (Cachetail::new(stage, &many_rules), sharded),
+        ]);
         report::run("one rule, one table", plain, 1.0);
-        for (name, rules) in [("one rule", &one_rule), ("1,024 rules", &many_rules)] {
-            let run = Cachetail::new(stage, rules).race(sharded);
-            report::run(&format!("{name}, 1,024 tables"), run, run.rate / plain.rate);
-        }
+        report::run("one rule, 1,024 tables", one, one.rate / plain.rate);
+        report::run("1,024 rules, 1,024 tables", many, many.rate / plain.rate);
     };
     let update =
         |shard, ids: &str| format!("UPDATE shard_{shard} SET stock = stock + 1 WHERE id {ids};");
@@ -89,9 +91,9 @@ pub fn shards(stage: &Stage) {
         &bulk,
     );
 
-    let single = Backlog::record(stage, &one_rule, "product", rows / 2, || {
+    let single = Backlog::record(stage, &one_rule, "product", rows, || {
         introduce();
-        for first in (0..rows / 2).step_by(SHARDS as usize / 2) {
+        for first in (0..rows).step_by(SHARDS as usize / 2) {
             let ids = first..first + SHARDS / 2;
             let updates = ids.map(|id| update(id % SHARDS, &format!("= {id}")));
             stage.mysql.sql(&updates.collect::<String>());
