@@ -21,6 +21,8 @@ use crate::source::{Catalog, Error, Position, Server, Settings, TableSet};
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How many events are read in one go, so that other work gets its turn.
 const MOST_EVENTS: usize = 200_000;
+/// After so many that change nothing, what has been read waits no longer.
+const MOST_PASSED_OVER: usize = 500;
 /// A reader that is this far behind gathers events for up to `GATHER`, or until none comes for
 /// `LULL`. The server sends small packets, and a batch for each would cost more than its rows.
 const BEHIND: Duration = Duration::from_secs(1);
@@ -150,7 +152,8 @@ impl Reader {
         mut emit: impl FnMut(Change, &Catalog) -> bool,
     ) -> Result<(), Error> {
         let deadline = Instant::now() + GATHER;
-        for _ in 0..MOST_EVENTS {
+        let mut last_change = 0;
+        for count in 0..MOST_EVENTS {
             let raw = match (self.next.take(), &mut self.stream) {
                 (Some(raw), _) => Some(raw),
                 (None, Some(stream)) => stream.ready()?,
@@ -162,8 +165,11 @@ impl Reader {
                     false => break,
                 }
             };
-            let mut enough = false;
-            let mut emit = |change: Change, catalog: &Catalog| enough |= emit(change, catalog);
+            let mut enough = count - last_change >= MOST_PASSED_OVER;
+            let mut emit = |change: Change, catalog: &Catalog| {
+                last_change = count;
+                enough |= emit(change, catalog);
+            };
             self.handle(&raw, &mut emit).await?;
             if enough || self.pausing && !self.cursor.is_in_transaction() {
                 break;
