@@ -43,14 +43,16 @@ impl Expected {
                 (Value::Gone, _) => says_nothing(rule, cached),
                 (Value::Text(ours), Content::Text(theirs)) => same_text(ours, theirs),
                 (Value::Hash(parts), Content::Hash(theirs)) => {
-                    let same = |pair: &[&[u8]]| {
+                    let same = |pair: &[&[u8]; 2]| {
                         theirs
                             .get(pair[0])
                             .is_some_and(|text| same_text(pair[1], text) == Some(true))
                     };
                     Some(
                         Vec::from_iter(Value::parts(parts))
-                            .chunks_exact(2)
+                            .as_chunks::<2>()
+                            .0
+                            .iter()
                             .all(same),
                     )
                 }

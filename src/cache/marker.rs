@@ -1,6 +1,7 @@
 //! A key on each primary that says how far its data has been brought. If Redis goes back in
 //! time, the marker goes back with it.
 
+use core::fmt::NumBuffer;
 use std::sync::{Arc, OnceLock};
 
 use redis::cmd;
@@ -45,7 +46,7 @@ fn tag(map: &Map, slot: u16) -> u32 {
         let mut tags = vec![0; 1 << 14];
         // Every slot has a number below this.
         for tag in (0..110_000_u32).rev() {
-            tags[usize::from(map.slot(itoa::Buffer::new().format(tag).as_bytes()))] = tag;
+            tags[usize::from(map.slot(tag.format_into(&mut NumBuffer::new()).as_bytes()))] = tag;
         }
         tags
     };

@@ -213,5 +213,5 @@ fn glob(matchers: &[Matcher]) -> Vec<u8> {
             .into_iter()
             .chain([byte])
     });
-    escaped.chain([b'*']).collect()
+    escaped.chain(*b"*").collect()
 }

@@ -181,7 +181,7 @@ impl Written {
         let marker = marker.map(|WhenDeleted { value, ttl }| {
             lasting(
                 "when_deleted.ttl",
-                ttl.unwrap_or(Span(Duration::from_secs(60))),
+                ttl.unwrap_or(Span(Duration::from_mins(1))),
             )
             .map(|ttl| (value, ttl))
         });

@@ -1,5 +1,6 @@
 //! Columns as canal prints them: always a JSON string or null, and not always as SELECT would.
 
+use core::fmt::NumBuffer;
 use std::fmt::{Debug, UpperExp};
 
 use crate::source::{Column, Kind, Row, Unknown, Values, little, padding};
@@ -53,7 +54,7 @@ impl Form {
                 printed()?;
                 json(&String::from_utf8_lossy(&scratch[padding(scratch)..]), out);
             }
-            Self::Ordinal => json(itoa::Buffer::new().format(little(raw)), out),
+            Self::Ordinal => json(little(raw).format_into(&mut NumBuffer::new()), out),
             Self::Float if raw.len() == 4 => json(&java(f32::from_bits(little(raw) as u32)), out),
             Self::Float => json(&java(f64::from_bits(little(raw))), out),
             Self::Text => {

@@ -18,7 +18,7 @@ use crate::source::{Position, Server};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// How long a change may take to settle before its audit is given up.
-const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_mins(10);
 /// A request for a sample is made afresh after this, in case the rules have changed.
 const SAMPLE_WAIT: Duration = Duration::from_secs(5);
 

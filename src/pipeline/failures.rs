@@ -16,7 +16,7 @@ use crate::retry::Letter;
 
 /// How long failures gather, so that an outage under load makes few letters.
 const LINGER: Duration = Duration::from_millis(20);
-const LOG_EVERY: Duration = Duration::from_secs(60);
+const LOG_EVERY: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub(super) struct Failures {

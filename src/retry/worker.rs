@@ -1,6 +1,5 @@
 //! Works off the letters that are due, and keeps at it through a store's outages.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -80,7 +79,7 @@ where
         }
     }
 
-    async fn serve(&self, store: &Store) -> Result<Infallible> {
+    async fn serve(&self, store: &Store) -> Result<!> {
         let due = store.due().await?;
         tokio::select! {
             result = due.try_for_each_concurrent(AT_ONCE, |delivery| self.settle(delivery)) => {
@@ -92,7 +91,7 @@ where
     }
 
     /// Keeps the gauges of a store current for as long as it answers.
-    async fn watch(&self, store: &Store) -> Result<Infallible> {
+    async fn watch(&self, store: &Store) -> Result<!> {
         let queues = Queue::all(&self.ladder.delays);
         loop {
             for &queue in &queues {

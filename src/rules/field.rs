@@ -1,6 +1,7 @@
 //! One column as a field of a JSON object or of a hash.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use core::fmt::NumBuffer;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
@@ -88,7 +89,12 @@ impl Field {
                     .and_then(|local| zone.to_timestamp(local).ok())
                     .ok_or(Unknown)?;
                 text.clear();
-                text.extend(itoa::Buffer::new().format(instant.as_millisecond()).bytes());
+                text.extend(
+                    instant
+                        .as_millisecond()
+                        .format_into(&mut NumBuffer::new())
+                        .bytes(),
+                );
             }
             Form::Date(..) => text
                 .iter_mut()

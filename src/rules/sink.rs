@@ -15,7 +15,7 @@ use crate::observe::metrics;
 use crate::operation::{Shape, Value};
 use crate::source::{Cause, Presence, Row, RowChange, Unknown, Values};
 
-const NOTICE_EVERY: Duration = Duration::from_secs(60);
+const NOTICE_EVERY: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Sink {

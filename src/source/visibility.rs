@@ -130,11 +130,7 @@ impl Visibility {
         }
     }
 
-    async fn keep_asking(
-        &self,
-        watched: &Watched,
-        mut answered: impl FnMut(),
-    ) -> Result<std::convert::Infallible, Error> {
+    async fn keep_asking(&self, watched: &Watched, mut answered: impl FnMut()) -> Result<!, Error> {
         let mut server = Server::connect(&watched.endpoint).await?;
         let (mut pause, mut began) = (Pause::default(), Instant::now());
         loop {

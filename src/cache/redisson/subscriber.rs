@@ -3,7 +3,6 @@
 //! It is opened for the first waiter, and closed when it fails or has long been idle.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -100,7 +99,7 @@ impl Subscriber {
         let listener = Arc::downgrade(self);
         let hear = move |push| {
             listener.upgrade().inspect(|listener| listener.hear(&push));
-            Ok::<_, Infallible>(())
+            Ok::<_, !>(())
         };
         let link = node.listen(hear).await?;
         loop {

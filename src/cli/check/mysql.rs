@@ -14,7 +14,7 @@ use crate::source::{Catalog, Error, Position, Server, Session, on_replica, quote
 
 /// How many rows of a table are searched for separators.
 const SAMPLE: u32 = 100_000;
-const DAY: Duration = Duration::from_secs(24 * 3600);
+const DAY: Duration = Duration::from_hours(24);
 const REPLICA_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Returns the mapped tables, or none if they cannot be read.

@@ -1,5 +1,6 @@
 //! Integers, decimals and floating-point numbers.
 
+use core::fmt::NumBuffer;
 use std::io::{Cursor, Write};
 use std::iter::repeat_n;
 
@@ -9,21 +10,20 @@ use crate::source::input::{Input, big, little};
 
 #[inline]
 pub fn integer(bytes: &[u8], unsigned: bool, out: &mut Vec<u8>) {
-    let mut text = itoa::Buffer::new();
     let value = little(bytes);
-    let text = if unsigned {
-        text.format(value)
+    if unsigned {
+        out.extend_from_slice(value.format_into(&mut NumBuffer::new()).as_bytes());
     } else {
         let unused = 64 - 8 * bytes.len() as u32;
-        text.format((value.wrapping_shl(unused) as i64).wrapping_shr(unused))
-    };
-    out.extend_from_slice(text.as_bytes());
+        let value = (value.wrapping_shl(unused) as i64).wrapping_shr(unused);
+        out.extend_from_slice(value.format_into(&mut NumBuffer::new()).as_bytes());
+    }
 }
 
 /// Writes at least `width` digits.
 pub fn padded(value: u64, width: usize, out: &mut Vec<u8>) {
-    let mut text = itoa::Buffer::new();
-    let text = text.format(value);
+    let mut text = NumBuffer::new();
+    let text = value.format_into(&mut text);
     out.extend(repeat_n(b'0', width.saturating_sub(text.len())));
     out.extend_from_slice(text.as_bytes());
 }
