@@ -16,6 +16,7 @@ mod feed;
 pub mod observe;
 pub mod operation;
 mod pipeline;
+mod preflight;
 mod rabbitmq;
 pub mod retry;
 pub mod rules;

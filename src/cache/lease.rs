@@ -1,4 +1,5 @@
-//! The leader's lock, and the record that only its holder may write.
+//! The leader's lock, the record that only its holder may write, and the message that a command
+//! may leave for it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +10,33 @@ use super::script::Script;
 use super::{Cache, Error};
 
 static CLAIM: Script = Script::new(include_str!("claim.lua"));
+static POST: Script = Script::new(include_str!("post.lua"));
 static RELEASE: Script = Script::new(include_str!("release.lua"));
 
 pub struct Lease {
     cache: Arc<Cache>,
     owner: String,
-    /// Both have the daemon's name as their hash tag, so that one script can use them.
+    /// All have the daemon's name as their hash tag, so that one script can use them.
     lock: String,
     record: String,
+    message: String,
+}
+
+/// What a claim may do besides.
+#[derive(Default)]
+pub struct Terms<'a> {
+    pub record: Option<&'a str>,
+    /// A holder from whom the lock may be taken.
+    pub replacing: Option<&'a str>,
+    /// A message to remove.
+    pub handled: Option<&'a str>,
+}
+
+/// A claim that has succeeded.
+pub struct Granted {
+    /// The lock was not ours before, so another daemon may have had it since we last did.
+    pub is_new: bool,
+    pub message: Option<String>,
 }
 
 impl Lease {
@@ -29,26 +49,64 @@ impl Lease {
             owner: owner.to_owned(),
             lock: key("leader"),
             record: key("checkpoint"),
+            message: key("message"),
             cache,
         }
     }
 
-    /// Takes or renews the lock, and stores `record` if given. False if another daemon has it.
-    pub async fn claim(&self, record: Option<&str>) -> Result<bool, Error> {
-        let arguments = (&self.owner, Self::LENGTH.as_millis() as u64, record);
-        self.ask(CLAIM.whole(&self.keys(), arguments)).await
+    /// Takes or renews the lock. Nothing if another daemon has it.
+    pub async fn claim(&self, terms: Terms<'_>) -> Result<Option<Granted>, Error> {
+        let [replacing, handled] = [terms.replacing, terms.handled].map(Option::unwrap_or_default);
+        let length = Self::LENGTH.as_millis() as u64;
+        let arguments = (&self.owner, length, replacing, handled, terms.record);
+        let keys = [&self.lock, &self.record, &self.message].map(String::as_bytes);
+        let (holder, message): (String, String) = self.ask(CLAIM.whole(&keys, arguments)).await?;
+        Ok(["", &self.owner, replacing]
+            .contains(&&*holder)
+            .then(|| Granted {
+                is_new: holder != self.owner,
+                message: Some(message).filter(|text| !text.is_empty()),
+            }))
     }
 
     pub async fn release(&self) -> Result<bool, Error> {
-        self.ask(RELEASE.whole(&self.keys(), &self.owner)).await
+        self.ask(RELEASE.whole(&[self.lock.as_bytes()], &self.owner))
+            .await
+    }
+
+    pub async fn is_taken(&self) -> Result<bool, Error> {
+        Ok(self.get(&self.lock).await?.is_some())
     }
 
     pub async fn record(&self) -> Result<Option<String>, Error> {
-        self.ask(cmd("GET").arg(&self.record).take()).await
+        self.get(&self.record).await
     }
 
-    fn keys(&self) -> [&[u8]; 2] {
-        [self.lock.as_bytes(), self.record.as_bytes()]
+    /// Leaves a message for the leader, unless another is waiting. Says whether it did.
+    pub async fn post(&self, message: &str) -> Result<bool, Error> {
+        self.ask(POST.whole(&[self.message.as_bytes()], message))
+            .await
+    }
+
+    pub async fn message(&self) -> Result<Option<String>, Error> {
+        self.get(&self.message).await
+    }
+
+    /// Call this while the lock is ours. If a new connection does not find it so, the address has
+    /// moved to another server while the old one lives on, and all connections are made afresh.
+    pub async fn follow_address(&self) -> Result<(), Error> {
+        let map = self.cache.map();
+        let node = map.owner(map.slot(self.lock.as_bytes()))?;
+        let (db, get) = (self.cache.settings.db, || cmd("GET").arg(&self.lock).take());
+        let is_ours = |holder: Option<String>| holder.as_ref() == Some(&self.owner);
+        if !is_ours(node.ask_afresh(db, get()).await?) && is_ours(node.ask(db, get()).await?) {
+            node.disconnect("another server answers at this address");
+        }
+        Ok(())
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<String>, Error> {
+        self.ask(cmd("GET").arg(key).take()).await
     }
 
     async fn ask<T: redis::FromRedisValue>(&self, command: Cmd) -> Result<T, Error> {

@@ -3,6 +3,7 @@
 
 use core::fmt::NumBuffer;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use redis::cmd;
 
@@ -22,8 +23,9 @@ pub struct MarkerKey {
 pub struct About {
     /// Differs for each server, and after each restart. Empty if INFO is refused.
     pub run_id: String,
-    /// It holds nothing from before it started.
-    pub fresh: bool,
+    pub is_empty: bool,
+    /// For how long it has run, if it holds nothing from before it started.
+    pub filling_for: Option<Duration>,
 }
 
 impl Cache {
@@ -105,7 +107,9 @@ impl MarkerKey {
         let keys: usize = counts.filter_map(|count| count.parse::<usize>().ok()).sum();
         Ok(About {
             run_id: field("run_id").to_owned(),
-            fresh: started_empty || keys <= self.own_keys().await?,
+            is_empty: keys <= self.own_keys().await?,
+            filling_for: started_empty
+                .then(|| Duration::from_secs(field("uptime_in_seconds").parse().unwrap_or(0))),
         })
     }
 

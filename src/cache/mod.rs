@@ -20,11 +20,11 @@ use redis::Value;
 use tokio::sync::Notify;
 
 pub use inspect::{Cached, Content};
-pub use lease::Lease;
+pub use lease::{Granted, Lease, Terms};
 pub use marker::{About, MarkerKey};
 pub use node::Error;
 pub use redisson::{Bloom, BloomShape, BloomState, Claim, Held, Permit, Semaphore};
-pub use sweep::Found;
+pub use sweep::{Found, Sweeps};
 pub use topology::Topology;
 pub use write::{Guard, Mode};
 

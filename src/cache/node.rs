@@ -124,6 +124,20 @@ impl Node {
         self.read(reply.unwrap_or_default())
     }
 
+    /// The same over a new connection, whose failure leaves the others alone.
+    pub async fn ask_afresh<T: FromRedisValue>(&self, db: u32, command: Cmd) -> Result<T, Error> {
+        let (mut link, mut pipeline) = (self.connect(db).await?, redis::pipe());
+        let mut replies = self
+            .exchange(&mut link, pipeline.add_command(command))
+            .await?;
+        self.read(replies.pop().unwrap_or_default())
+    }
+
+    pub fn disconnect(self: &Arc<Self>, why: &str) {
+        let error = Error::Away(format!("{}: {why}", self.endpoint));
+        self.fail(self.generation(), &error);
+    }
+
     pub fn read<T: FromRedisValue>(&self, reply: Value) -> Result<T, Error> {
         match reply {
             Value::ServerError(error) if is_redirect(&error) || error.code() == "TRYAGAIN" => {

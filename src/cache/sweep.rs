@@ -33,24 +33,49 @@ struct Matcher {
 
 type Page<T> = (u64, Vec<T>);
 
-impl Cache {
-    /// Makes one pass for all of `sweeps`, handing what is to be deleted to `found`. Keys that
-    /// match one of `reserved` are left. After an error the pass must be made again.
-    pub async fn scan<F: Future<Output = ()>>(
-        &self,
+/// Sweeps that are ready to be matched against keys, by their database.
+pub struct Sweeps(BTreeMap<u32, Vec<Matcher>>);
+
+impl Sweeps {
+    /// Keys that match one of `reserved` are left.
+    pub async fn compile(
         sweeps: Vec<Operation>,
         reserved: BTreeSet<String>,
-        found: impl Fn(Found) -> F,
-    ) -> Result<(), Error> {
+    ) -> Result<Self, Error> {
         // Thousands of patterns take a moment to compile.
         let compiled = tokio::task::spawn_blocking(move || matchers(sweeps, &reserved)).await;
-        let databases = compiled.map_err(|error| Error::Away(error.to_string()))??;
+        Ok(Self(
+            compiled.map_err(|error| Error::Away(error.to_string()))??,
+        ))
+    }
+
+    pub fn would_remove(&self, db: u32, key: &[u8]) -> bool {
+        (self.0.get(&db).into_iter().flatten()).any(|matcher| matcher.matches(key))
+    }
+}
+
+impl Matcher {
+    fn matches(&self, key: &[u8]) -> bool {
+        key.starts_with(self.shape.prefix.as_bytes())
+            && self.key.is_match(key)
+            && !self.reserved.as_ref().is_some_and(|it| it.is_match(key))
+    }
+}
+
+impl Cache {
+    /// Makes one pass for all of `sweeps`, handing what is to be deleted to `found`. After an
+    /// error the pass must be made again.
+    pub async fn scan<F: Future<Output = ()>>(
+        &self,
+        sweeps: &Sweeps,
+        found: impl Fn(Found) -> F,
+    ) -> Result<(), Error> {
         let map = self.map();
         map.owner(0)?;
         let primaries = map.primaries();
         let scans = primaries.iter().map(async |(_, node)| {
             let generation = node.generation();
-            for (&db, matchers) in &databases {
+            for (&db, matchers) in &sweeps.0 {
                 self.scan_node(node, db, matchers, &found).await?;
             }
             // A cursor means nothing to a server that has restarted.
@@ -98,13 +123,7 @@ impl Cache {
             keys.retain(|key| !key.starts_with(self.settings.state_prefix.as_bytes()));
             let mut deletes = Vec::new();
             for matcher in matchers {
-                let prefix = matcher.shape.prefix.as_bytes();
-                let matching = keys
-                    .iter()
-                    .filter(|key| key.starts_with(prefix) && matcher.key.is_match(key));
-                let is_reserved =
-                    |key: &[u8]| matcher.reserved.as_ref().is_some_and(|it| it.is_match(key));
-                let keys: Keys = matching.filter(|key| !is_reserved(key)).collect();
+                let keys: Keys = keys.iter().filter(|key| matcher.matches(key)).collect();
                 if let Some(field) = &matcher.field {
                     for key in keys.iter() {
                         let mut cursor = Some(0);

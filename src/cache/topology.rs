@@ -127,7 +127,8 @@ impl Cache {
                 Err(error) if map.ranges.is_empty() => health.problem("redis", error),
                 Err(error) => {
                     health.clear("redis");
-                    health.warning("redis failover", error);
+                    let why = format!("a failover would go unseen: {error}");
+                    health.trouble("redis failover", why);
                 }
                 Ok(()) => ["redis", "redis failover"]
                     .into_iter()

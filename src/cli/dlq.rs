@@ -5,7 +5,7 @@ use std::io::{Write, stdin, stdout};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::connect_redis;
+use super::{connect_redis, tell_daemon};
 use crate::config::Config;
 use crate::observe::Health;
 use crate::operation::Printed;
@@ -133,7 +133,7 @@ fn describe(dead: &Dead) -> String {
 async fn replay(config: &Config, ladder: &Ladder, filter: &Filter) -> Result<()> {
     let worker = Worker::beside_daemon(connect_redis(config).await?, config, "dlq");
     worker.semaphores.recover(&config.rules).await?;
-    let mut replayed = 0;
+    let (mut replayed, mut has_removed) = (0, false);
     let attempt = async |dead: &Dead| {
         let Dead::Letter(letter) = dead else {
             return Verdict::Keep;
@@ -143,10 +143,17 @@ async fn replay(config: &Config, ladder: &Ladder, filter: &Filter) -> Result<()>
                 .repeat(&letter.operations, config.rules.clone())
                 .await,
         );
+        has_removed |= rest
+            .as_ref()
+            .is_none_or(|rest| rest.key_count() < letter.key_count());
         replayed += usize::from(rest.is_none());
         rest.map_or(Verdict::Remove, Verdict::Replace)
     };
-    let remaining = filter.review(ladder, attempt).await? - replayed;
+    let reviewed = filter.review(ladder, attempt).await;
+    if has_removed {
+        tell_daemon(config, &worker.cache).await;
+    }
+    let remaining = reviewed? - replayed;
     filter.report(
         json!({ "replayed": replayed, "remaining": remaining }),
         format!("replayed {replayed} dead letters"),

@@ -133,3 +133,13 @@ async fn connect_redis(config: &Config) -> Result<Arc<Cache>> {
     tokio::spawn(async move { watched.watch(&Health::default()).await });
     Ok(cache)
 }
+
+/// Call this when keys have been removed. They are gone whether or not it works.
+async fn tell_daemon(config: &Config, cache: &Arc<Cache>) {
+    if let Err(error) = crate::pipeline::report_removal(config, cache, None).await {
+        eprintln!(
+            "warning: the daemon could not be told of this: {error:#}; if Redis goes back to \
+             before now, run `cachetail sweep`"
+        );
+    }
+}

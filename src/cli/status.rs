@@ -91,6 +91,9 @@ fn print(status: &Status, out: &mut impl Write) -> std::io::Result<()> {
         )?;
     }
     line("lag", &format!("{:.1} s", report.lag_seconds))?;
+    for (what, seconds) in &report.unfinished {
+        line("waiting", &format!("{what}, for {seconds:.1} s"))?;
+    }
     let dead = queues.get("dead").copied().unwrap_or_default();
     line(
         "letters",

@@ -6,12 +6,13 @@ use std::io::{Write, stdout};
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{connect_redis, find_rule};
-use crate::cache::Found;
+use super::{connect_redis, find_rule, tell_daemon};
+use crate::cache::{Found, Sweeps};
 use crate::config::Config;
 use crate::operation::{Action, Failure, Operation, Printed};
-use crate::pipeline::describe_queries;
-use crate::source::Catalog;
+use crate::pipeline::{remembered_keys, report_removal, search_hidden_keys};
+use crate::preflight::describe_queries;
+use crate::source::{Catalog, Queries};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -20,6 +21,9 @@ pub struct Options {
     /// Print the keys, and remove nothing
     #[arg(long)]
     dry_run: bool,
+    /// Remove nothing, and tell the daemon that you have removed the keys of a sweep that it missed
+    #[arg(long, conflicts_with = "dry_run")]
+    done: bool,
 }
 
 #[derive(Default)]
@@ -31,6 +35,10 @@ struct Tally {
 
 pub async fn run(config: &Config, options: Options) -> Result<()> {
     let rule = find_rule(config, &options.rule)?;
+    if options.done {
+        let told = report_removal(config, &connect_redis(config).await?, Some(&rule.name)).await;
+        return told.context("the daemon could not be told");
+    }
     if let Some(target) = rule
         .targets
         .iter()
@@ -56,6 +64,15 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
     );
 
     let cache = connect_redis(config).await?;
+    let remembered = remembered_keys(config, &cache).await?;
+    let remembered = remembered.get(&rule.fingerprint).map(|it| it.keys.clone());
+    let (mut hidden, queries) = (
+        remembered.unwrap_or_default(),
+        Queries::new(config.mysql.clone()),
+    );
+    search_hidden_keys(&queries, rule, &catalog, &mut hidden).await?;
+    let sweeps = sweeps.iter().map(|sweep| hidden.widen(sweep)).collect();
+    let sweeps = Sweeps::compile(sweeps, config.rules.reserved(&catalog)).await?;
     let style =
         ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} keys, {msg} found")?;
     let progress = ProgressBar::new(cache.size(rule.redis_db).await?).with_style(style);
@@ -72,10 +89,11 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
         progress.set_message(tally.borrow().found.to_string());
         progress.inc(scanned);
     };
-    cache
-        .scan(sweeps, config.rules.reserved(&catalog), handle)
-        .await
-        .context("the sweep is incomplete; run it again")?;
+    let scanned = cache.scan(&sweeps, handle).await;
+    if !options.dry_run {
+        tell_daemon(config, &cache).await;
+    }
+    scanned.context("the sweep is incomplete; run it again")?;
     progress.finish_and_clear();
     if let Some(channel) = rule.broadcast.as_ref().filter(|_| !options.dry_run) {
         cache.broadcast_sweep(channel).await?;
@@ -91,6 +109,11 @@ pub async fn run(config: &Config, options: Options) -> Result<()> {
         let failed: usize = failures.iter().map(|f| f.operation.keys().len()).sum();
         bail!("{failed} of {found} keys were not removed: {}", first.error);
     }
+    ensure!(
+        !hidden.are_too_many,
+        "{found} keys were found, but too many values hold the key's separator for all to be; \
+         mark their placeholder, as in {{column|any}}"
+    );
     eprintln!(
         "{} {found} keys",
         if options.dry_run {

@@ -4,15 +4,15 @@
 use std::io::{Write, stdout};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::find_rule;
 use super::print::{describe, shown};
 use crate::config::Config;
 use crate::operation::{Action, Operation, Printed, Value};
-use crate::pipeline::survey;
+use crate::preflight::survey;
 use crate::rules::{Mapper, Rule, Rules};
-use crate::source::{Change, Reader, RowsKind};
+use crate::source::{Change, Fault, Reader, RowsKind};
 
 /// How much of a value is shown.
 const WIDTH: usize = 200;
@@ -37,12 +37,7 @@ pub async fn run(mut config: Config, options: Options) -> Result<()> {
     }
     let about = || format!("mysql {}", config.mysql.endpoint);
     let survey = survey(&config).await.with_context(about)?;
-    ensure!(
-        survey.faults.is_empty(),
-        "{}: {}",
-        about(),
-        survey.faults.join("; and ")
-    );
+    Fault::refuse(&survey.faults).with_context(about)?;
     survey
         .findings
         .iter()
@@ -71,6 +66,7 @@ pub async fn run(mut config: Config, options: Options) -> Result<()> {
         let read = reader.read(|change, catalog| {
             let heading = heading(&change);
             mapper.apply(change, catalog);
+            mapper.take_notes();
             changes.extend(
                 Some(mapper.take())
                     .filter(|it| heading.is_some() || !it.is_empty())

@@ -79,6 +79,7 @@ impl Encoder {
             Change::Anything(cause) => self.draft.fault = Some(cause.explanation().into()),
             Change::Undone(at) if self.last_rows != Some((at.file.clone(), at.offset)) => {}
             Change::Undone(_) => self.draft.fault = Some(Cause::Undone.explanation().into()),
+            Change::Rebuilt(_) => {}
             Change::XaStart => self.last_rows = None,
             Change::XaPrepare(_) if self.last_rows.is_none() => {}
             Change::XaPrepare(xid) => drop(self.prepared.insert(xid.into())),

@@ -23,7 +23,7 @@ pub use checkpoint::Checkpoint;
 
 use crate::endpoint::Endpoint;
 use crate::observe::Health;
-use crate::source::{self, Catalog, Server, TablePattern};
+use crate::source::{self, Catalog, Fault, Server, TablePattern};
 use follower::Follower;
 use publisher::Publisher;
 
@@ -97,7 +97,6 @@ pub async fn check(settings: &Arc<Settings>, mysql: &source::Settings) -> Result
         !tables.is_empty(),
         "no table that the user can see passes feed.filter and feed.exclude"
     );
-    let faults = server.faults(&tables).await?;
-    ensure!(faults.is_empty(), faults.join("; and "));
+    Fault::refuse(&server.faults(&tables).await?)?;
     Publisher::new(settings, Health::default()).check().await
 }

@@ -4,17 +4,45 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
-use super::lag::Heard;
-use super::{metrics, systemd};
+use super::repeats::{Line, Repeats};
+use super::{Lag, metrics, systemd};
+
+/// How long a [`Health::trouble`] may last before the daemon is not ready.
+const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
-pub struct Health(Arc<Mutex<Report>>);
+pub struct Health {
+    state: Arc<Mutex<State>>,
+    pub lag: Lag,
+    /// What is reported here ends when the daemon stops leading.
+    of_leader: bool,
+}
+
+#[derive(Default)]
+struct State {
+    name: String,
+    role: Role,
+    rules: Arc<[Listed]>,
+    /// The saved position, and when the reader was there.
+    saved: Option<(String, Instant)>,
+    troubles: BTreeMap<String, Trouble>,
+    repeats: Repeats,
+}
+
+struct Trouble {
+    why: String,
+    since: Instant,
+    /// From when it makes the daemon unready, if it ever does.
+    unready_after: Option<Duration>,
+    of_leader: bool,
+    line: Line,
+}
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Report {
@@ -23,17 +51,15 @@ pub struct Report {
     /// The saved position.
     pub position: Option<String>,
     pub lag_seconds: f64,
+    /// The work that counts as lag, each kind with the age of its oldest in seconds.
+    #[serde(default)]
+    pub unfinished: BTreeMap<String, f64>,
     pub position_age_seconds: f64,
     /// Troubles that keep changes from being followed or applied.
     pub problems: BTreeMap<String, String>,
     /// Troubles that do not.
     pub warnings: BTreeMap<String, String>,
     pub rules: Arc<[Listed]>,
-    #[serde(skip)]
-    heard: Option<Heard>,
-    /// When the reader was where the saved position is.
-    #[serde(skip)]
-    passed: Option<Instant>,
 }
 
 /// A rule in force.
@@ -54,45 +80,88 @@ pub enum Role {
 }
 
 impl Health {
+    /// For the parts that run only while the daemon leads. See [`Self::end_term`].
+    pub fn of_leader(&self) -> Self {
+        Self {
+            of_leader: true,
+            ..self.clone()
+        }
+    }
+
     /// Reports a trouble that makes the daemon unready.
     pub fn problem(&self, part: &str, why: impl Display) {
-        note(&mut self.0.lock().problems, part, format!("{why:#}"));
+        self.note(part, why, Some(Duration::ZERO));
+    }
+
+    /// Reports a trouble that makes the daemon unready if it lasts.
+    pub fn trouble(&self, part: &str, why: impl Display) {
+        self.note(part, why, Some(GRACE));
     }
 
     /// Reports a trouble that leaves the daemon ready.
     pub fn warning(&self, part: &str, why: impl Display) {
-        note(&mut self.0.lock().warnings, part, format!("{why:#}"));
+        self.note(part, why, None);
+    }
+
+    fn note(&self, part: &str, why: impl Display, unready_after: Option<Duration>) {
+        let (why, now) = (format!("{why:#}"), Instant::now());
+        let mut state = self.state.lock();
+        let known = state.troubles.remove(part);
+        let line = match &known {
+            Some(known) if known.why == why => known.line,
+            _ => {
+                let line = state.repeats.count(part, &why, now);
+                line.suffix().inspect(|more| warn!("{part}: {why}{more}"));
+                line
+            }
+        };
+        let trouble = Trouble {
+            since: known.map_or(now, |known| known.since),
+            of_leader: self.of_leader,
+            why,
+            unready_after,
+            line,
+        };
+        state.troubles.insert(part.into(), trouble);
     }
 
     pub fn clear(&self, part: &str) {
-        let mut report = self.0.lock();
-        let (problem, warning) = (report.problems.remove(part), report.warnings.remove(part));
-        if problem.or(warning).is_some() {
+        let trouble = self.state.lock().troubles.remove(part);
+        if trouble.is_some_and(|trouble| trouble.line == Line::Logged) {
             info!("{part}: in order again");
         }
     }
 
-    /// Forgets every trouble. Parts that still have one report it again.
-    pub fn reset(&self) {
-        let mut report = self.0.lock();
-        report.problems.clear();
-        report.warnings.clear();
-        (report.heard, report.passed) = (None, None);
+    /// For something that may happen again and again: what to put after its line in the log, or
+    /// nothing if it has been logged often enough.
+    pub fn may_log(&self, what: &str, line: &str) -> Option<&'static str> {
+        let repeats = &mut self.state.lock().repeats;
+        repeats.count(what, line, Instant::now()).suffix()
+    }
+
+    pub fn is_troubled(&self, part: &str) -> bool {
+        self.state.lock().troubles.contains_key(part)
+    }
+
+    /// Forgets what concerns a leader only.
+    pub fn end_term(&self) {
+        self.state.lock().troubles.retain(|_, it| !it.of_leader);
+        self.lag.stop_reading();
     }
 
     pub fn role(&self) -> Role {
-        self.0.lock().role
+        self.state.lock().role
     }
 
     pub fn set_role(&self, role: Role) {
-        self.0.lock().role = role;
+        self.state.lock().role = role;
         metrics::leader().set(u8::from(role == Role::Leader));
         systemd::announce(role);
     }
 
     /// Says which daemon this is and which rules it has, and starts their counters.
     pub fn introduce(&self, name: &str, rules: Arc<[Listed]>) {
-        let mut report = self.0.lock();
+        let mut report = self.state.lock();
         for former in report.rules.iter() {
             if !rules.iter().any(|rule| rule.name == former.name) {
                 metrics::rule_broken(&former.name).set(0);
@@ -104,27 +173,35 @@ impl Health {
         (report.name, report.rules) = (name.into(), rules);
     }
 
-    /// Notes when the last transaction read was committed, or that the log has no more.
-    pub fn set_read(&self, committed: Option<SystemTime>) {
-        self.0.lock().heard = Some(committed.map_or(Heard::End(Instant::now()), Heard::Commit));
-    }
-
-    /// Notes when the reader was at the place that is now saved.
-    pub fn set_position_time(&self, passed: Instant) {
-        self.0.lock().passed = Some(passed);
-    }
-
-    pub fn set_position(&self, position: String) {
-        self.0.lock().position = Some(position);
+    /// Notes the leader's saved position, and when its reader was there.
+    pub fn set_saved(&self, saved: Option<(String, Instant)>) {
+        self.state.lock().saved = saved;
     }
 
     pub fn report(&self) -> Report {
-        let report = self.0.lock().clone();
-        let seconds = |age: Option<Duration>| age.unwrap_or_default().as_millis() as f64 / 1000.0;
+        let state = self.state.lock();
+        let seconds = |age: Duration| age.as_millis() as f64 / 1000.0;
+        let troubles = |unready: bool| {
+            let stops = |it: &Trouble| it.unready_after.is_some_and(|at| it.since.elapsed() >= at);
+            let chosen = state.troubles.iter().filter(|(_, it)| stops(it) == unready);
+            BTreeMap::from_iter(chosen.map(|(part, it)| (part.clone(), it.why.clone())))
+        };
+        let unfinished = self.lag.unfinished();
+        let lag = (unfinished.values().copied()).fold(self.lag.unread(), Duration::max);
+        let (position, passed) = state.saved.clone().unzip();
         Report {
-            lag_seconds: seconds(report.heard.map(Heard::lag)),
-            position_age_seconds: seconds(report.passed.map(|at| at.elapsed())),
-            ..report
+            name: state.name.clone(),
+            role: state.role,
+            position,
+            lag_seconds: seconds(lag),
+            unfinished: (unfinished
+                .into_iter()
+                .map(|(what, age)| (what, seconds(age))))
+            .collect(),
+            position_age_seconds: passed.map_or(0.0, |at| seconds(at.elapsed())),
+            problems: troubles(true),
+            warnings: troubles(false),
+            rules: state.rules.clone(),
         }
     }
 }
@@ -141,12 +218,5 @@ impl Report {
         lines.fold(role.into(), |text, (part, why)| {
             text + &format!("{part}: {why}\n")
         })
-    }
-}
-
-fn note(troubles: &mut BTreeMap<String, String>, part: &str, why: String) {
-    if troubles.get(part) != Some(&why) {
-        warn!("{part}: {why}");
-        troubles.insert(part.to_owned(), why);
     }
 }

@@ -43,6 +43,8 @@ pub fn install(settings: Settings) {
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(stderr)
+        // It would report a full disk with `eprintln!`, which then panics.
+        .log_internal_errors(false)
         .with_target(false);
     let lines = match settings.format {
         Format::Text => lines.with_ansi(stderr().is_terminal()).boxed(),

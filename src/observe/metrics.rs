@@ -47,7 +47,7 @@ declare! {
     failures(rule) -> Counter;
     /// Time from a commit to the end of its first pass in Redis, sampled once a batch.
     invalidation_seconds() -> Histogram;
-    /// Age of the oldest change that may be unread: 0 when idle, and rising when stuck.
+    /// Age of the oldest unread change or unfinished work, such as a sweep: 0 when idle, and rising when stuck.
     lag_seconds() -> Gauge;
     /// Time since the reader was at the saved position, which waits for the oldest unfinished work.
     position_age_seconds() -> Gauge;

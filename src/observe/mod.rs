@@ -6,8 +6,10 @@ mod lag;
 pub mod logs;
 pub mod metrics;
 mod process;
+mod repeats;
 mod status;
 pub mod systemd;
 
 pub use health::{Health, Listed, Report, Role};
+pub use lag::{Lag, Unfinished};
 pub use status::Status;

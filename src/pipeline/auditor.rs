@@ -77,7 +77,7 @@ impl<'a> Settling<'a> {
             "the change has not settled"
         );
         sleep(LOOK_EVERY).await;
-        Ok(!self.term.ledger.settled().position.covers(&self.end))
+        Ok(!self.term.ledger.settled().position.has_passed(&self.end))
     }
 }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use tokio::time::Instant;
+
 use super::ledger::Hold;
 use super::newest;
 use crate::operation::Operation;
@@ -16,6 +18,8 @@ pub(super) struct Batch {
     pub hold: Hold,
     /// When the last of those was committed, until that has been measured against.
     pub committed: Option<SystemTime>,
+    /// For changes that are not in the log: when they were noticed. Their delay runs from then.
+    pub noticed: Option<Instant>,
 }
 
 impl Batch {
@@ -29,6 +33,12 @@ impl Batch {
         self.operations.iter().filter(|it| it.sequence.is_some())
     }
 
+    /// When its delay begins, if its place in the log has been readable since `readable`.
+    pub fn delay_begins(&self, readable: Instant) -> Instant {
+        self.noticed
+            .map_or(readable, |noticed| noticed.max(readable))
+    }
+
     /// The same batch with other operations.
     pub fn with(&self, operations: Vec<Arc<Operation>>) -> Self {
         Self {
@@ -36,6 +46,7 @@ impl Batch {
             reach: self.reach.clone(),
             hold: self.hold.clone(),
             committed: self.committed,
+            noticed: self.noticed,
         }
     }
 

@@ -20,6 +20,7 @@ use super::term::Term;
 use crate::cache::Lease;
 use crate::observe::metrics;
 use crate::operation::{Action, Operation};
+use crate::source::Position;
 
 /// How long a first pass waits for its change to be readable. Then its keys are deleted, and it
 /// goes on waiting.
@@ -81,7 +82,7 @@ impl Term {
         let readable = self
             .visibility
             .since(&batch.reach)
-            .map(|since| since.elapsed());
+            .map(|since| batch.delay_begins(since).elapsed());
         for (timing, operations) in timings {
             let batch = batch.with(operations);
             let waits_for_nothing = !timing.first_waits && timing.second.is_none();
@@ -127,7 +128,7 @@ impl Term {
                 rules: self.daemon.followed.lock().clone(),
                 names: batch.operations.iter().map(|it| it.rule.clone()).collect(),
             };
-            (self.overflow).request(batch.hold.clone(), &batch.reach, Some(pass));
+            (self.overflow).request(self, batch.hold.clone(), &batch.reach, Some(pass));
             if !readable {
                 batch.make_safe();
             }
@@ -176,17 +177,24 @@ impl Term {
         self.measure_delayed();
     }
 
+    /// Waits until a change is readable everywhere, and says since when. Readers get its old
+    /// values meanwhile, so the wait counts as lag.
+    pub async fn readable(&self, position: &Position, waiting_since: Instant) -> Instant {
+        let _lag = (self.health.lag).begun("visibility", waiting_since);
+        self.visibility.wait(position).await
+    }
+
     fn measure_delayed(&self) {
         metrics::delayed_bytes().set(self.delays.memory.taken() as f64);
     }
 
     async fn run_lane(self: Arc<Self>, lane: Lane, mut queue: UnboundedReceiver<Waiting>) {
         while let Some(waiting) = queue.recv().await {
-            let readable = self.visibility.wait(&waiting.batch.reach);
+            let readable = self.readable(&waiting.batch.reach, waiting.since);
             let second = waiting.timing.second;
             match lane {
                 Lane::Second(delay) => {
-                    let due = readable.await + delay;
+                    let due = waiting.batch.delay_begins(readable.await) + delay;
                     if due > Instant::now() {
                         sleep_until(due).await;
                     }

@@ -13,7 +13,7 @@ use super::gate::WriteGate;
 use super::newest::Newest;
 use super::term::Term;
 use super::worker::{Job, UNITS_AT_ONCE};
-use crate::observe::metrics;
+use crate::observe::{Unfinished, metrics};
 use crate::operation::{Failure, Operation};
 
 /// How long keys rest after a query or a locked write, so that a burst of changes makes few of
@@ -38,8 +38,8 @@ pub(super) struct Executor {
 impl Term {
     /// Makes one pass for a batch. It returns when the batch is on its way, not when it is done.
     pub async fn submit(self: &Arc<Self>, mut batch: Batch) {
-        self.filler.request(&mut batch);
-        for sweep in self.sweeper.request(&mut batch) {
+        self.filler.request(&mut batch, &self.health.lag);
+        for sweep in self.sweeper.request(&mut batch, &self.health.lag) {
             self.executor.gate.sweeping(&sweep);
         }
         if batch.operations.is_empty() {
@@ -62,7 +62,10 @@ impl Term {
         if !slow.is_empty() {
             let slow = batch.with(slow);
             match self.executor.slow.try_take(slow.size() + UNIT_BYTES) {
-                Some(own) => self.spawn(|term| term.run_slow(slow, own)),
+                Some(own) => {
+                    let lag = self.health.lag.begin("locks and queries");
+                    self.spawn(|term| term.run_slow(slow, (own, lag)));
+                }
                 None => {
                     let room = room.take();
                     self.spawn(|term| term.shed(slow, room));
@@ -70,15 +73,16 @@ impl Term {
             }
         }
         if !batch.operations.is_empty() {
+            let lag = self.health.lag.begin("deletes and writes");
             self.spawn(|term| async move {
                 let failures = term.job(&batch).perform(batch.operations.clone()).await;
                 term.conclude(batch, failures).await;
-                drop(room);
+                drop((room, lag));
             });
         }
     }
 
-    async fn run_slow(self: Arc<Self>, batch: Batch, _room: OwnedSemaphorePermit) {
+    async fn run_slow(self: Arc<Self>, batch: Batch, _room: (OwnedSemaphorePermit, Unfinished)) {
         let (term, batch, own) = (&self, &batch, &Arc::new(Semaphore::new(1)));
         let units = batch
             .operations
@@ -127,6 +131,7 @@ impl Term {
         if !batch.ordered().any(|it| it.is_slow()) {
             return self.follow_up(batch);
         }
+        self.executor.newest.lock().land(&batch);
         let mut resting = self.executor.resting.lock();
         match &mut *resting {
             Some(earlier) => earlier.operations.extend(batch.operations),

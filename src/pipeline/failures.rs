@@ -6,10 +6,10 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tracing::warn;
 
-use super::Daemon;
 use super::batch::Batch;
 use super::budget::Budget;
 use super::ledger::Hold;
+use super::term::Term;
 use crate::backoff::Backoff;
 use crate::operation::Failure;
 use crate::retry::Letter;
@@ -50,14 +50,14 @@ impl Failures {
         self.arrived.notify_one();
     }
 
-    pub async fn run(&self, daemon: &Daemon) {
+    pub async fn run(&self, Term { daemon, health, .. }: &Term) {
         let (mut backoff, mut taken) = (Backoff::default(), Vec::new());
         let (mut failures, mut logged) = (Vec::<Failure>::new(), None::<Instant>);
         loop {
             if failures.is_empty() {
                 taken.clear();
                 backoff.reset();
-                daemon.health.clear("failed keys");
+                health.clear("failed keys");
                 self.arrived.notified().await;
                 tokio::time::sleep(LINGER).await;
             }
@@ -80,7 +80,7 @@ impl Failures {
             let letters = Letter::pack(&failures, position);
             failures.clear();
             if let Err(error) = daemon.ladder.submit(&letters).await {
-                daemon.health.problem(
+                health.problem(
                     "failed keys",
                     format!("they cannot be queued, so the position holds: {error:#}"),
                 );

@@ -16,7 +16,7 @@ use super::ledger::Hold;
 use super::term::Term;
 use super::warm::Warmer;
 use crate::cache::BloomState;
-use crate::observe::metrics;
+use crate::observe::{Lag, Unfinished, metrics};
 use crate::operation::Action;
 use crate::rules::{BloomFilter, Rule, Work};
 
@@ -25,27 +25,30 @@ const ROWS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(99_999);
 
 #[derive(Default)]
 pub(super) struct Filler {
-    /// By rule, the hold of the earliest request.
-    requests: Mutex<HashMap<Arc<str>, Hold>>,
+    /// By rule, the hold and the lag of the earliest request.
+    requests: Mutex<HashMap<Arc<str>, (Hold, Unfinished)>>,
     arrived: Notify,
 }
 
 impl Filler {
     /// Takes the requests for fills out of a batch.
-    pub fn request(&self, batch: &mut Batch) {
+    pub fn request(&self, batch: &mut Batch, lag: &Lag) {
         for fill in batch
             .operations
             .extract_if(.., |it| it.action == Action::Fill)
         {
-            self.note(fill.rule.clone(), batch.hold.clone());
+            let mut requests = self.requests.lock();
+            let (held, since) = requests.remove(&fill.rule).unzip();
+            let since = since.unwrap_or_else(|| lag.begin(format!("fill of rule {:?}", fill.rule)));
+            requests.insert(fill.rule.clone(), (batch.hold.clone().earlier(held), since));
             self.arrived.notify_one();
         }
     }
 
-    fn note(&self, rule: Arc<str>, hold: Hold) {
+    fn put_back(&self, rule: Arc<str>, (hold, since): (Hold, Unfinished)) {
         let mut requests = self.requests.lock();
-        let earliest = hold.earlier(requests.remove(&rule));
-        requests.insert(rule, earliest);
+        let earliest = hold.earlier(requests.remove(&rule).map(|(hold, _)| hold));
+        requests.insert(rule, (earliest, since));
     }
 
     pub async fn run(&self, term: &Term) {
@@ -59,11 +62,11 @@ impl Filler {
                 let part = format!("filter {:?}", filter.name);
                 let request = requests.remove(&rule.name);
                 match keep_whole(term, rule, filter, request.is_some()).await {
-                    Ok(()) => term.daemon.health.clear(&part),
+                    Ok(()) => term.health.clear(&part),
                     Err(error) => {
-                        term.daemon.health.warning(&part, error);
-                        if let Some(hold) = request {
-                            self.note(rule.name.clone(), hold);
+                        term.health.trouble(&part, error);
+                        if let Some(request) = request {
+                            self.put_back(rule.name.clone(), request);
                         }
                     }
                 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use super::ledger::Hold;
-use super::sampler::Sampler;
+use super::missed::PREFIX;
 use super::state::Checkpoint;
 use super::term::Term;
-use crate::rules::{Mapper, Rules};
+use crate::rules::{Mapper, Note, Rules};
 use crate::source::{Cause, Change, Error, Reader};
 
 /// A reader with the mapper that it feeds.
@@ -33,14 +33,12 @@ impl Follower {
         self.reader.connect().await
     }
 
-    /// Maps the events that have arrived. Even after an error there may be a batch to take.
-    pub async fn read(&mut self, sampler: &Sampler) -> Result<(), Error> {
-        let samples = sampler.is_waiting();
+    /// Maps the events that have arrived, and lets `observe` see each change first. Even after an
+    /// error there may be a batch to take.
+    pub async fn read(&mut self, mut observe: impl FnMut(&mut Change)) -> Result<(), Error> {
         self.reader
             .read(|mut change, catalog| {
-                if samples && let Change::Rows(rows) = &mut change {
-                    sampler.offer(rows);
-                }
+                observe(&mut change);
                 self.mapper.apply(change, catalog)
             })
             .await
@@ -52,13 +50,21 @@ impl Follower {
         self.mapper.sweep_all(Cause::Gap, self.reader.catalog());
     }
 
-    pub fn take(&mut self, hold: impl FnOnce() -> Hold) -> Option<Batch> {
+    pub fn take(&mut self, term: &Term, hold: impl FnOnce() -> Hold) -> Option<Batch> {
+        for (rule, note) in self.mapper.take_notes() {
+            match note {
+                Note::Hidden(key) => term.daemon.searcher.remember(term, &rule, key),
+                Note::UnseenRows => term.daemon.searcher.search_again(term, &rule),
+                Note::Missed(cause) => term.miss_sweep(&rule, cause.explanation(), PREFIX),
+            }
+        }
         let operations = self.mapper.take();
         (!operations.is_empty()).then(|| Batch {
             operations: operations.into_iter().map(Arc::new).collect(),
             reach: self.reader.reach(),
             hold: hold(),
             committed: self.reader.committed(),
+            noticed: None,
         })
     }
 }

@@ -1,60 +1,67 @@
 //! One daemon of a name leads, and the others stand by with a copy of its progress.
 //!
-//! The lock only saves work. Two leaders at once delete the same keys twice, so whenever Redis
-//! cannot decide, the daemon that led goes on leading.
+//! Only the holder of the lock writes values. Two leaders at once delete the same keys twice, so
+//! whenever Redis cannot decide, the daemon that led goes on deleting.
 
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tokio::time::{Instant, sleep};
-use tracing::info;
+use tracing::{info, warn};
 
 use super::Daemon;
-use super::state::{self, Progress, Saved, Shared};
-use super::term::Term;
-use crate::cache::{Error, Lease};
+use super::state::{self, Saved, Shared};
+use super::watch::Looks;
+use crate::cache::{Error, Lease, Terms};
 use crate::observe::Role;
 use crate::source::{Position, log_end};
 
+const PART: &str = "leadership";
 const TRY_EVERY: Duration = Duration::from_millis(100);
 const COPY_EVERY: Duration = Duration::from_secs(1);
-const RENEW_EVERY: Duration = Duration::from_millis(500);
+/// Long enough for a leader to find a server again that was away from both.
+const RELIEF_AFTER: Duration = Duration::from_secs(5);
 /// A leader of another source that outlasts this is neither dead nor in a failover.
 const STRANGER_PATIENCE: Duration = Lease::LENGTH.saturating_mul(2);
 
-/// Stands by until this daemon is to lead, and returns the state to lead from.
-pub(super) async fn elect(daemon: &Daemon, saved: Saved) -> Result<Saved> {
+/// Stands by until this daemon is to lead, and returns the state to lead from. `is_first` says
+/// that `saved` was made up just now, for want of a state file.
+pub(super) async fn elect(daemon: &Daemon, saved: Saved, is_first: bool) -> Result<Saved> {
     let mut standby = Standby {
         daemon,
         source: saved.progress.checkpoint.position.clone(),
         saved,
+        is_first,
         stranger_since: None,
+        looks: Looks::default(),
+        fitter_since: None,
+        relieving: None,
     };
     let mut copied: Option<Instant> = None;
     loop {
-        match daemon.lease.claim(None).await {
-            Ok(true) => {
-                // The last leader's progress is read only now that it can change no more.
-                let Ok(shared) = record(daemon).await else {
-                    continue;
-                };
-                if let Some(shared) = shared.filter(|shared| shared.owner != daemon.store.id()) {
-                    info!("taking over at {}", shared.progress.checkpoint.position);
-                    (standby.saved.progress, standby.saved.drained) = (shared.progress, false);
-                }
+        let relieving = standby.relieving.take();
+        let terms = Terms {
+            replacing: relieving.as_deref(),
+            ..Terms::default()
+        };
+        match daemon.lease.claim(terms).await {
+            // The last leader's progress is read only now that it can change no more. If Redis has
+            // gone since, the daemon's watch on it says so.
+            Ok(Some(_)) if let Ok(shared) = record(daemon).await => {
+                standby.take_over(shared);
                 break;
             }
-            Ok(false) if copied.is_none_or(|at| at.elapsed() > COPY_EVERY) => {
+            Ok(None) if copied.is_none_or(|at| at.elapsed() > COPY_EVERY) => {
                 standby.copy().await?;
                 copied = Some(Instant::now());
             }
-            Ok(false) => {}
+            Ok(_) => {}
             Err(Error::Away(_) | Error::Unfit(_)) if standby.saved.standby => {}
             Err(_) => break,
         }
         sleep(TRY_EVERY).await;
     }
-    daemon.health.clear("leadership");
+    daemon.health.clear(PART);
     standby.saved.standby = false;
     Ok(standby.saved)
 }
@@ -62,30 +69,60 @@ pub(super) async fn elect(daemon: &Daemon, saved: Saved) -> Result<Saved> {
 struct Standby<'a> {
     daemon: &'a Daemon,
     saved: Saved,
+    is_first: bool,
     /// A position of the source that this daemon is set to follow.
     source: Position,
     stranger_since: Option<Instant>,
+    looks: Looks,
+    /// Since when this daemon has reached the servers while the leader has not.
+    fitter_since: Option<Instant>,
+    /// The leader whose lock the next claim takes.
+    relieving: Option<String>,
 }
 
 impl Standby<'_> {
+    fn take_over(&mut self, shared: Option<Shared>) {
+        let Some(shared) = shared else { return };
+        // The disk alone is not believed: it may be a copy, or have been full.
+        self.saved.drained &=
+            shared.drained && shared.source == self.saved.progress.checkpoint.position;
+        if !self.is_own(&shared) {
+            info!("taking over at {}", shared.progress.checkpoint.position);
+            self.adopt(shared);
+            self.saved.drained = false;
+        }
+    }
+
+    /// Whether the state on this disk is as good as the record, since both come from one leader.
+    fn is_own(&self, shared: &Shared) -> bool {
+        let store = &self.daemon.store;
+        let [ours, theirs] =
+            [&self.saved.progress, &shared.progress].map(|it| &it.checkpoint.position);
+        let has_moved =
+            !self.saved.standby && store.is_related_to(&shared.owner) && ours.covers(theirs);
+        !self.is_first && (shared.owner == store.id() || has_moved)
+    }
+
+    fn adopt(&mut self, shared: Shared) {
+        // The record goes back in time with Redis, and this is what tells that it has.
+        let repairs = self.saved.progress.history.repairs;
+        self.saved.progress = shared.progress;
+        let history = &mut self.saved.progress.history;
+        history.repairs = history.repairs.max(repairs);
+    }
+
     /// Keeps the leader's progress on this disk, for a takeover after Redis has lost it.
     async fn copy(&mut self) -> Result<()> {
         let Daemon {
             config,
             health,
-            store,
+            saver,
             ..
         } = self.daemon;
         let Ok(shared) = record(self.daemon).await else {
             return Ok(());
         };
-        let mut next = Saved {
-            standby: true,
-            accepted: self.daemon.rules().fingerprints().clone(),
-            drained: false,
-            ..self.saved.clone()
-        };
-        if let Some(shared) = shared.filter(|shared| shared.owner != store.id()) {
+        if let Some(shared) = shared {
             if !self.follows(&shared.source).await {
                 let why = format!(
                     "a daemon named {:?} already uses this Redis for another MySQL server; \
@@ -95,22 +132,42 @@ impl Standby<'_> {
                 if self.stranger_since.get_or_insert(Instant::now()).elapsed() > STRANGER_PATIENCE {
                     bail!(why);
                 }
-                health.problem("leadership", why);
+                health.problem(PART, why);
                 return Ok(());
             }
-            next.progress = shared.progress;
+            let is_fitter = shared.wants_relief && self.reaches_all().await;
+            self.fitter_since = is_fitter.then(|| self.fitter_since.unwrap_or(Instant::now()));
+            if self
+                .fitter_since
+                .is_some_and(|since| since.elapsed() > RELIEF_AFTER)
+            {
+                info!("the leader has lost a server that this daemon reaches");
+                self.relieving = Some(shared.owner.clone());
+            }
+            if !self.is_own(&shared) {
+                self.adopt(shared);
+            }
         }
         self.stranger_since = None;
-        health.clear("leadership");
-        if next != self.saved {
-            store.save(&next).await?;
-            self.saved = next;
-        }
+        health.clear(PART);
+        self.saved.accepted = self.daemon.rules().fingerprints().clone();
+        (self.saved.standby, self.saved.drained) = (true, false);
+        saver.offer(self.saved.clone(), None);
         if health.role() != Role::Standby {
             info!("another daemon leads: standing by");
-            health.set_role(Role::Standby);
+            self.daemon.set_role(Role::Standby);
         }
         Ok(())
+    }
+
+    /// Whether this daemon could lead better. The answer comes in time for a leader's death.
+    async fn reaches_all(&mut self) -> bool {
+        let daemon = self.daemon;
+        let tried = async {
+            daemon.cache.check(daemon.rules().databases()).await.is_ok()
+                && (self.looks.faults(daemon).await).is_ok_and(|faults| faults.is_empty())
+        };
+        tokio::time::timeout(Lease::LENGTH, tried).await == Ok(true)
     }
 
     /// Whether `theirs` is a position of our source, as far as can be told.
@@ -126,70 +183,14 @@ impl Standby<'_> {
 }
 
 /// The leader's record. One that cannot be read is as good as none: the markers cover for it.
-async fn record(daemon: &Daemon) -> Result<Option<Shared>, Error> {
-    match daemon.lease.record().await {
-        Ok(text) => Ok(text.and_then(|text| state::decode(&text).ok())),
-        Err(Error::Refused(_)) => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
-/// The leader's side: renews the lock and shares its progress.
-pub(super) struct Renewer {
-    /// The newest progress behind which no retry waits on this disk alone.
-    shareable: Option<Progress>,
-}
-
-impl Renewer {
-    pub async fn new(daemon: &Daemon) -> Self {
-        let shareable = record(daemon)
-            .await
-            .ok()
-            .flatten()
-            .map(|shared| shared.progress);
-        Self { shareable }
-    }
-
-    /// Returns when another daemon has the lock.
-    pub async fn keep(&mut self, term: &Term) {
-        while self.renew(term).await {
-            sleep(RENEW_EVERY).await;
-        }
-    }
-
-    /// Says whether this daemon may go on leading.
-    pub async fn renew(&mut self, term: &Term) -> bool {
-        let Daemon {
-            health,
-            ladder,
-            lease,
-            store,
-            ..
-        } = &*term.daemon;
-        let mut now = term.progress();
-        let progress = match (ladder.holds_local_letters().await, self.shareable.take()) {
-            (Ok(false), _) => now,
-            (_, Some(earlier)) => earlier,
-            (_, None) => {
-                now.checkpoint.position = now.checkpoint.position.lost();
-                now
-            }
-        };
-        let shared = Shared {
-            owner: store.id().to_owned(),
-            source: term.ledger.hold().position.clone(),
-            progress: self.shareable.insert(progress).clone(),
-        };
-        let asked = Instant::now();
-        match lease.claim(state::encode(&shared).ok().as_deref()).await {
-            Ok(false) => return false,
-            Ok(true) => health.clear("leadership"),
-            Err(Error::Refused(why)) => {
-                health.warning("leadership", format!("leading without the lock: {why}"))
-            }
-            Err(Error::Away(_) | Error::Unfit(_)) => return true,
-        }
-        term.executor.gate.renewed(asked);
-        true
-    }
+pub(super) async fn record(daemon: &Daemon) -> Result<Option<Shared>, Error> {
+    let text = match daemon.lease.record().await {
+        Err(Error::Refused(_)) => None,
+        text => text?,
+    };
+    let unreadable = |error: &anyhow::Error| {
+        let line = format!("the leader's record in Redis cannot be read: {error}");
+        (daemon.health.may_log(PART, &line)).inspect(|more| warn!("{line}{more}"));
+    };
+    Ok(text.and_then(|text| state::decode(&text).inspect_err(unreadable).ok()))
 }

@@ -92,10 +92,25 @@ impl Ledger {
         oldest.map_or_else(|| holds.newest.clone(), Hold)
     }
 
+    /// Whether no work holds the newest checkpoint, so that a newer one takes no more memory.
+    pub fn is_newest_free(&self) -> bool {
+        Arc::strong_count(&self.0.lock().newest.0) == 1
+    }
+
     pub fn is_idle(&self) -> bool {
-        let holds = self.0.lock();
-        Arc::strong_count(&holds.newest.0) == 1
-            && holds.older.iter().all(|hold| hold.strong_count() == 0)
+        self.is_newest_free()
+            && self
+                .0
+                .lock()
+                .older
+                .iter()
+                .all(|hold| hold.strong_count() == 0)
+    }
+
+    /// Makes the settled position a lost one, for as long as the hold lives.
+    pub fn lose(&self) -> Hold {
+        let settled = self.settled();
+        self.rewind(&settled.position.lost())
     }
 
     /// Takes the settled checkpoint back to `position`, or further, for as long as the hold lives.
@@ -129,8 +144,7 @@ mod tests {
                 offset,
                 ..Position::default()
             },
-            layouts: Arc::default(),
-            prepared: Default::default(),
+            ..Checkpoint::default()
         }
     }
 

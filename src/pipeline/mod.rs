@@ -3,33 +3,39 @@
 mod auditor;
 mod batch;
 mod budget;
+mod by_hand;
 mod delay;
 mod executor;
 mod failures;
 mod filler;
 mod follower;
 mod gate;
+mod hidden;
 mod leadership;
 mod ledger;
 mod live;
+mod missed;
 mod newest;
 mod querying;
 mod reload;
+mod renewer;
 mod replay;
 mod rollback;
 mod sampler;
+mod saver;
 mod semaphores;
 mod start;
 mod state;
 mod store;
-mod survey;
 mod sweeper;
 mod term;
+mod unlogged;
 mod warm;
+mod watch;
 mod worker;
 
+use std::mem::take;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
@@ -37,11 +43,11 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use survey::{describe_queries, survey};
+pub use by_hand::{has_run, remembered_keys, report_removal};
+pub use hidden::search_hidden_keys;
 pub use warm::Warmer;
 pub use worker::Worker;
 
-use crate::backoff::Backoff;
 use crate::cache::{self, Cache, Lease};
 use crate::config::Config;
 use crate::feed::Feed;
@@ -49,9 +55,12 @@ use crate::observe::{Health, Role, http};
 use crate::operation::Failure;
 use crate::retry::{Ladder, Letter};
 use crate::rules::Rules;
+use hidden::Searcher;
+use saver::Saver;
 use state::RedisHistory;
 use store::Store;
 use term::Term;
+use watch::Watch;
 
 /// What lasts for as long as the process, whether it leads or stands by.
 struct Daemon {
@@ -62,6 +71,11 @@ struct Daemon {
     followed: Mutex<Arc<Rules>>,
     health: Health,
     store: Store,
+    saver: Saver,
+    watch: Watch,
+    searcher: Searcher,
+    /// Whether it stands by.
+    standing_by: tokio::sync::watch::Sender<bool>,
     cache: Arc<Cache>,
     worker: Worker,
     lease: Lease,
@@ -93,7 +107,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
         .await?,
         worker: Worker::new(cache.clone(), &config),
         feed: (config.feed.as_ref())
-            .map(|feed| Feed::new(feed, &config.mysql, &health))
+            .map(|feed| Feed::new(feed, &config.mysql, &health.of_leader()))
             .transpose()?,
         lease: Lease::new(cache.clone(), &config.name, store.id()),
         history: Mutex::new(
@@ -107,6 +121,10 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
         config,
         health,
         store,
+        saver: Saver::default(),
+        watch: Watch::default(),
+        searcher: Searcher::default(),
+        standing_by: Default::default(),
         cache,
         stop,
     });
@@ -114,6 +132,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
     background.spawn(daemon.clone().watch_redis());
     background.spawn(daemon.clone().retry());
 
+    let mut is_first = saved.is_none();
     let terms = async {
         let Some(saved) = daemon
             .stop
@@ -123,25 +142,24 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
             return Ok(());
         };
         let mut saved = saved?;
+        daemon.saver.offer(saved.clone(), None);
+        background.spawn(daemon.clone().save());
+        background.spawn(daemon.clone().watch_source());
         background.spawn(daemon.clone().reload(hangups));
         while let Some(elected) = daemon
             .stop
-            .run_until_cancelled(leadership::elect(&daemon, saved))
+            .run_until_cancelled(leadership::elect(&daemon, saved, take(&mut is_first)))
             .await
         {
-            saved = Term::serve(&daemon, elected?).await?;
+            saved = Term::serve(&daemon, elected?).await;
         }
+        let last = daemon.saver.latest();
+        daemon.saver.wait_for(|saved| *saved == *last).await;
         Ok(())
     };
     let result = terms.await;
     daemon.health.set_role(Role::Stopping);
     result
-}
-
-/// Whether a daemon of this name has left its state, in Redis or on this disk.
-pub async fn has_run(config: &Config, cache: &Arc<Cache>) -> bool {
-    let shared = Lease::new(cache.clone(), &config.name, "").record().await;
-    matches!(shared, Ok(Some(_))) || Store::file(&config.state_dir, &config.name).exists()
 }
 
 impl Daemon {
@@ -152,7 +170,9 @@ impl Daemon {
     /// Notes that the reader goes by these rules. Any others miss rows from now on.
     fn follow(&self, rules: Arc<Rules>) {
         let is_followed = |fingerprint: &String| rules.fingerprints().contains(fingerprint);
-        self.history.lock().filled.retain(is_followed);
+        let mut history = self.history.lock();
+        history.filled.retain(is_followed);
+        Arc::make_mut(&mut history.hidden).retain(|fingerprint, _| is_followed(fingerprint));
         *self.followed.lock() = rules;
     }
 
@@ -160,34 +180,38 @@ impl Daemon {
         reload::watch(&self, hangups).await;
     }
 
-    /// Gives back the semaphores' permits that the last leader died with.
-    async fn recover_permits(&self) {
-        let mut backoff = Backoff::default();
-        while self.worker.semaphores.recover(&self.rules()).await.is_err() {
-            backoff.wait().await;
-        }
+    async fn save(self: Arc<Self>) {
+        self.saver.run(&self.store, &self.health).await;
+    }
+
+    async fn watch_source(self: Arc<Self>) {
+        self.watch.run(&self).await;
     }
 
     async fn watch_redis(self: Arc<Self>) {
         self.cache.watch(&self.health).await;
     }
 
-    fn stands_by(&self) -> bool {
-        self.health.role() == Role::Standby
+    fn set_role(&self, role: Role) {
+        self.health.set_role(role);
+        self.standing_by.send_replace(role == Role::Standby);
     }
 
     /// A standby leaves the broker's letters to the leader, whose markers must know of each
     /// repair. Those on its own disk the leader has replayed, so it may work them off.
     async fn retry(self: Arc<Self>) {
-        let until = async |idle: bool| {
-            while idle != (self.stands_by() && self.config.retry.rabbitmq.is_some()) {
-                tokio::time::sleep(Duration::from_millis(250)).await;
-            }
-        };
-        loop {
+        let (mut standing_by, has_broker) = (
+            self.standing_by.subscribe(),
+            self.config.retry.rabbitmq.is_some(),
+        );
+        while standing_by
+            .wait_for(|&idle| !(idle && has_broker))
+            .await
+            .is_ok()
+        {
             tokio::select! {
                 () = self.ladder.run(|letter| self.attempt(letter)) => {}
-                () = until(true) => until(false).await,
+                _ = standing_by.wait_for(|&idle| idle && has_broker) => {}
             }
         }
     }
@@ -195,7 +219,7 @@ impl Daemon {
     async fn attempt(&self, letter: Arc<Letter>) -> Vec<Failure> {
         let failures = self.worker.repeat(&letter.operations, self.rules()).await;
         let failed: usize = failures.iter().map(|f| f.operation.keys().len()).sum();
-        if letter.refused && failed != letter.key_count() && !self.stands_by() {
+        if letter.refused && failed != letter.key_count() && !*self.standing_by.borrow() {
             self.history.lock().note_repair();
         }
         failures

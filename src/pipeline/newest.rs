@@ -34,6 +34,8 @@ struct Slot {
 enum State {
     Idle,
     Running,
+    /// The job is done, and the next has to wait a moment.
+    Resting,
     /// To be done again when the running job ends.
     Again(Hold),
 }
@@ -68,7 +70,7 @@ impl Newest {
             }
             slot.state = match std::mem::replace(&mut slot.state, State::Idle) {
                 State::Idle => starts.add(&slot.job),
-                State::Running => State::Again(hold.clone()),
+                State::Running | State::Resting => State::Again(hold.clone()),
                 State::Again(earlier) => State::Again(earlier.earlier(hold.clone())),
             };
         });
@@ -84,9 +86,32 @@ impl Newest {
         for key in delete.keys().iter() {
             let key = (delete.redis_db, key);
             let slot = (self.slots).find_mut(self.hasher.hash_one(key), |slot| slot.key() == key);
-            if let Some(slot) = slot.filter(|slot| matches!(slot.state, State::Running)) {
+            if let Some(slot) =
+                slot.filter(|slot| matches!(slot.state, State::Running | State::Resting))
+            {
                 slot.state = State::Again(hold.clone());
             }
+        }
+    }
+
+    /// The same for a sweep that is about to begin. It finds the keys of jobs that are done.
+    pub fn disturb_all(&mut self, removes: impl Fn(u32, &[u8]) -> bool, hold: &Hold) {
+        for slot in &mut self.slots {
+            let (db, key) = slot.key();
+            if matches!(slot.state, State::Running) && removes(db, key) {
+                slot.state = State::Again(hold.clone());
+            }
+        }
+    }
+
+    /// Notes that the jobs of a batch are done, ahead of [`Self::finish`].
+    pub fn land(&mut self, batch: &Batch) {
+        for operation in batch.ordered() {
+            self.update(operation, |slot, _| {
+                if let State::Running = slot.state {
+                    slot.state = State::Resting;
+                }
+            });
         }
     }
 

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::Signal;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::info;
 
-use super::{Daemon, survey};
+use super::Daemon;
 use crate::cache;
 use crate::config::{Config, Stamp};
 use crate::observe::{Role, metrics, systemd};
+use crate::preflight::survey;
 use crate::rules::{Rule, Rules, Work};
-use crate::source::Error;
+use crate::source::{Error, Fault};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// How long a changed file must stay as it is before it is read.
@@ -46,12 +48,14 @@ pub(super) async fn watch(daemon: &Daemon, mut hangups: Signal) {
         if !asked && due.is_none_or(|due| due > Instant::now()) {
             continue;
         }
-        let loaded = Config::load(path);
+        // Off the thread that deletes: thousands of rules take a while, and a disk may hang.
+        let owned = path.clone();
+        let loaded = spawn_blocking(move || Config::load(&owned).map_err(|it| it.to_string()));
+        let loaded = loaded.await.unwrap_or_else(|error| Err(error.to_string()));
         if Stamp::of(path) != stamp {
             continue;
         }
-        let reloaded =
-            async { reload(daemon, loaded.map_err(|e| Refusal::Bad(e.to_string()))?).await };
+        let reloaded = async { reload(daemon, loaded.map_err(Refusal::Bad)?).await };
         let outcome = systemd::reloading(reloaded).await;
         due = matches!(outcome, Err(Refusal::Unchecked(_))).then(|| Instant::now() + AGAIN_AFTER);
         metrics::reload_failed().set(u8::from(outcome.is_err()));
@@ -121,7 +125,11 @@ async fn vet(old: &Rules, config: Config) -> Result<(), Refusal> {
         other => Refusal::Unchecked(about(other.to_string())),
     })?;
     let mut problems = survey.mistakes(&config.rules, old.fingerprints());
-    problems.extend(survey.faults.into_iter().map(about));
+    problems.extend(
+        Fault::refuse(&survey.faults)
+            .err()
+            .map(|why| about(why.to_string())),
+    );
     match problems.is_empty() {
         true => Ok(()),
         false => Err(Refusal::Bad(problems.join("\n"))),
@@ -135,6 +143,7 @@ async fn adopt(daemon: &Daemon, rules: Arc<Rules>) {
     while daemon.health.role() == Role::Leader && !Arc::ptr_eq(&daemon.followed.lock(), &rules) {
         sleep(Duration::from_millis(5)).await;
     }
+    daemon.searcher.wait_a_while().await;
 }
 
 fn announce(old: &Rules, new: &Config) {

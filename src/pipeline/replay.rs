@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::sleep_until;
+use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
 use super::batch::Batch;
@@ -15,7 +15,7 @@ use super::follower::Follower;
 use super::ledger::Hold;
 use super::term::Term;
 use crate::backoff::Backoff;
-use crate::observe::metrics;
+use crate::observe::{Unfinished, metrics};
 use crate::rules::Rules;
 use crate::source::{Error, Position};
 
@@ -31,6 +31,8 @@ struct Stretch {
     to: Position,
     /// Without this the replay is a repair, and makes both passes for every rule.
     second_pass: Option<SecondPass>,
+    /// A repair counts as lag from when it is asked for, and a second pass from when it is due.
+    lag: Option<Unfinished>,
 }
 
 pub(super) struct SecondPass {
@@ -50,14 +52,18 @@ impl Replays {
         }
     }
 
-    pub fn request(&self, from: Hold, to: &Position, second_pass: Option<SecondPass>) {
+    pub fn request(&self, term: &Term, from: Hold, to: &Position, second_pass: Option<SecondPass>) {
         let mut pending = self.pending.lock();
         let mut stretch = Stretch {
             from,
             to: to.clone(),
+            lag: second_pass
+                .is_none()
+                .then(|| term.health.lag.begin("replay")),
             second_pass,
         };
         if let Some(earlier) = pending.take() {
+            stretch.lag = earlier.lag;
             stretch.from = stretch.from.earlier(earlier.from);
             if let Some((mut pass, later)) = earlier.second_pass.zip(stretch.second_pass.take()) {
                 pass.delay = pass.delay.max(later.delay);
@@ -76,28 +82,30 @@ impl Replays {
         let part = format!("replay ({})", self.cause);
         loop {
             self.arrived.notified().await;
-            let Some(stretch) = self.pending.lock().take() else {
+            let Some(mut stretch) = self.pending.lock().take() else {
                 continue;
             };
             if let Some(pass) = &stretch.second_pass {
-                sleep_until(term.visibility.wait(&stretch.to).await + pass.delay).await;
+                sleep_until(term.readable(&stretch.to, Instant::now()).await + pass.delay).await;
+                stretch.lag = Some(term.health.lag.begin("replay"));
             }
-            info!(
-                cause = self.cause,
-                "replaying from {} to {}", stretch.from.position, stretch.to
-            );
+            let line = format!("replaying from {} to {}", stretch.from.position, stretch.to);
+            if let Some(more) = term.health.may_log(&format!("{part} begins"), &line) {
+                info!(cause = self.cause, "{line}{more}");
+            }
             let mut follower = Follower::new(term, &stretch.from);
             let mut backoff = Backoff::default();
             while let Err(error) = stretch.replay(term, &mut follower).await {
                 if let Error::Gap(why) = error {
-                    warn!("the log cannot be replayed: {why}; sweeping every rule");
+                    let line = format!("the log cannot be replayed: {why}; sweeping every rule");
+                    (term.health.may_log("gap", &line)).inspect(|more| warn!("{line}{more}"));
                     stretch.sweep(term, follower).await;
                     break;
                 }
-                term.daemon.health.warning(&part, error);
+                term.health.warning(&part, error);
                 backoff.wait().await;
             }
-            term.daemon.health.clear(&part);
+            term.health.clear(&part);
             metrics::replays(self.cause).increment(1);
         }
     }
@@ -115,8 +123,9 @@ impl Stretch {
                 return Err(Error::Gap("its history has changed".into()));
             }
             follower.reader.wait().await?;
-            let read = follower.read(&term.sampler).await;
-            self.send(term, follower.take(|| self.from.clone())).await;
+            let read = follower.read(|_| {}).await;
+            self.send(term, follower.take(term, || self.from.clone()))
+                .await;
             read?;
             tokio::task::yield_now().await;
         }
@@ -127,7 +136,7 @@ impl Stretch {
     async fn sweep(&self, term: &Arc<Term>, then: Follower) {
         for mut follower in [then, Follower::new(term, &term.ledger.hold())] {
             follower.sweep_all();
-            let batch = follower.take(|| self.from.clone());
+            let batch = follower.take(term, || self.from.clone());
             let reach = self.to.clone();
             self.send(term, batch.map(|batch| Batch { reach, ..batch }))
                 .await;

@@ -2,6 +2,7 @@
 //! was behind, a restart from a snapshot. Its marker then says where to replay from.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
@@ -9,6 +10,8 @@ use super::state::{self, Marker};
 use super::term::Term;
 use crate::cache::{Error, MarkerKey};
 use crate::source::Position;
+
+const UPTIME_ROUNDING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Markers {
@@ -20,6 +23,7 @@ pub(super) struct Markers {
 
 #[derive(Clone)]
 struct Seen {
+    at: Instant,
     generation: u64,
     /// The marker's value in Redis.
     stored: Option<String>,
@@ -36,10 +40,18 @@ impl Markers {
             // A primary that does not answer is reported by the cache, and judged when it is back.
             (self.seen).extend(seen.ok().map(|seen| (key.key.clone(), seen)));
         }
-        (self.seen).retain(|known, _| keys.iter().any(|key| key.key == *known));
+        for (gone, _) in
+            (self.seen).extract_if(|known, _| !keys.iter().any(|key| key.key == *known))
+        {
+            term.health.clear(&part(&gone));
+        }
         let unreached = keys.is_empty() || self.seen.len() < keys.len();
         self.unreached_from = unreached.then(|| self.unreached_from.take().unwrap_or(settled));
     }
+}
+
+fn part(key: &str) -> String {
+    format!("marker {key}")
 }
 
 fn current(term: &Term) -> Marker {
@@ -68,13 +80,21 @@ async fn check(
         return Err(Error::Away("the connection was lost".into()));
     }
     if let Some(value) = text.as_deref().filter(|_| text != stored) {
+        let part = part(&key.key);
         match key.write(value).await {
-            Ok(()) => stored = text,
-            Err(Error::Refused(_)) => {}
+            Ok(()) => {
+                term.health.clear(&part);
+                stored = text;
+            }
+            Err(Error::Refused(why)) => term.health.warning(
+                &part,
+                format!("it cannot be written, so a restart of this Redis costs more: {why}"),
+            ),
             Err(error) => return Err(error),
         }
     }
     Ok(Seen {
+        at: Instant::now(),
         generation,
         stored,
         reached,
@@ -95,6 +115,10 @@ async fn judge(
         .run_ids
         .insert(key.key.clone(), about.run_id.clone());
     let restarted = known.is_some_and(|run_id| run_id != about.run_id);
+    // One that was up while deletes still went to another server has missed those.
+    let began_since =
+        |uptime| seen.is_none_or(|seen| uptime <= seen.at.elapsed() + UPTIME_ROUNDING);
+    let is_fresh = about.is_empty || about.filling_for.is_some_and(began_since);
     let dispatched = term.dispatched.lock().clone();
     let from = match (seen, stored) {
         // The marker was evicted, and nothing else has happened.
@@ -107,12 +131,12 @@ async fn judge(
             Ok(marker) if marker.repairs >= history.repairs => marker.position,
             _ => dispatched.lost(),
         }),
-        (_, None) if restarted => (!about.fresh).then(|| dispatched.lost()),
+        (_, None) if restarted => (!is_fresh).then(|| dispatched.lost()),
         (_, None) => missed.cloned(),
     };
     if let Some(from) = from.filter(|from| !from.covers(&dispatched) || from.is_lost()) {
         term.repairs
-            .request(term.ledger.rewind(&from), &dispatched, None);
+            .request(term, term.ledger.rewind(&from), &dispatched, None);
     }
     Ok(())
 }

@@ -3,26 +3,29 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use tracing::info;
+use tracing::{info, warn};
 
-use super::state::{Checkpoint, Progress, Saved};
-use super::{Daemon, survey};
+use super::Daemon;
+use super::state::Saved;
 use crate::backoff::Backoff;
 use crate::config::Invalid;
-use crate::source::Error;
+use crate::preflight::{Survey, survey};
+use crate::source::{Error, Fault, Harm, Position};
 
-/// Returns the state to start with, saved.
-pub(super) async fn prepare(daemon: &Daemon, saved: Option<Saved>) -> Result<Saved> {
+/// Returns the state to start with.
+pub(super) async fn prepare(daemon: &Daemon, mut saved: Option<Saved>) -> Result<Saved> {
     let Daemon { config, health, .. } = daemon;
     let mut backoff = Backoff::default();
     let survey = loop {
         match survey(config).await {
-            Ok(survey) if survey.faults.is_empty() => break survey,
-            Ok(survey) => bail!(
-                "mysql {}: {}",
-                config.mysql.endpoint,
-                survey.faults.join("; and ")
-            ),
+            Ok(survey) if Fault::refuse(&survey.faults).is_ok() => break survey,
+            Ok(Survey { faults, end, .. }) => {
+                let loses = faults.iter().any(|fault| fault.harm == Harm::Loses);
+                if let Some(saved) = saved.as_mut().filter(|_| loses) {
+                    give_up_position(daemon, saved, &end).await;
+                }
+                bail!("mysql {}: {}", config.mysql.endpoint, Fault::join(&faults));
+            }
             Err(Error::Unfit(why)) => bail!("mysql {}: {why}", config.mysql.endpoint),
             Err(error) => health.problem("mysql", format!("{}: {error}", config.mysql.endpoint)),
         }
@@ -36,36 +39,40 @@ pub(super) async fn prepare(daemon: &Daemon, saved: Option<Saved>) -> Result<Sav
     let none = BTreeSet::new();
     let problems = survey.mistakes(
         &config.rules,
-        saved.as_ref().map_or(&none, |it| &it.accepted),
+        saved.as_ref().map_or(&none, |it| &*it.accepted),
     );
     if !problems.is_empty() {
         let path = config.path.clone();
         return Err(Invalid { path, problems }.into());
     }
 
-    let mut saved = saved.unwrap_or_else(|| {
-        info!(
-            "no saved position: starting at the end of the log, {}",
-            survey.end
-        );
-        let checkpoint = Checkpoint {
-            position: survey.end,
-            layouts: survey.catalog,
-            prepared: Default::default(),
-        };
-        let history = Default::default();
-        Saved {
-            progress: Progress {
-                checkpoint,
-                history,
-                feed: None,
-            },
-            standby: false,
-            drained: true,
-            accepted: BTreeSet::new(),
-        }
-    });
-    saved.accepted = config.rules.fingerprints().clone();
+    let accepted = config.rules.fingerprints().clone();
+    if let Some(saved) = saved {
+        return Ok(Saved { accepted, ..saved });
+    }
+    info!(
+        "no saved position: starting at the end of the log, {}",
+        survey.end
+    );
+    let mut saved = Saved {
+        drained: true,
+        accepted,
+        ..Saved::default()
+    };
+    saved.progress.checkpoint.position = survey.end;
+    saved.progress.checkpoint.layouts = survey.catalog;
+    // Without a first position on the disk, a restart would skip changes in silence.
     daemon.store.save(&saved).await?;
     Ok(saved)
+}
+
+/// Has the next start sweep, if it is our own source that is losing changes.
+async fn give_up_position(daemon: &Daemon, saved: &mut Saved, end: &Position) {
+    let position = &mut saved.progress.checkpoint.position;
+    if position.is_related_to(end) {
+        *position = position.lost();
+        if let Err(error) = daemon.store.save(saved).await {
+            warn!("{error:#}; once the daemon is up, run `cachetail sweep` for each rule");
+        }
+    }
 }

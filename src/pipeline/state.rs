@@ -7,17 +7,20 @@ use anyhow::{Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::rules::Prepared;
+use super::unlogged::Accounted;
+use crate::rules::{HiddenKeys, Prepared};
 use crate::source::{Catalog, Position};
 
 const VERSION: u32 = 1;
 
 /// All that it takes to go on reading from a place in the log.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub position: Position,
     pub layouts: Arc<Catalog>,
     pub prepared: Prepared,
+    #[serde(default)]
+    pub accounted: Arc<Accounted>,
 }
 
 /// What it takes to notice that Redis lacks something.
@@ -25,10 +28,36 @@ pub struct Checkpoint {
 pub struct RedisHistory {
     /// The server that last had each marker.
     pub run_ids: BTreeMap<String, String>,
-    /// Rises whenever a key that Redis had refused is deleted after all, behind the position.
+    /// Rises whenever keys are deleted that no replay would delete again: those that Redis had
+    /// refused, and those that a command has removed.
     pub repairs: u64,
     /// The fingerprints of the Bloom rules whose filters have been filled.
     pub filled: BTreeSet<String>,
+    /// By rule, a sweep that could not be made.
+    #[serde(default)]
+    pub missed: BTreeMap<Arc<str>, Missed>,
+    #[serde(default)]
+    pub hidden: HiddenSets,
+}
+
+/// By fingerprint, for the rules that can have keys which a sweep does not recognise.
+pub type HiddenSets = Arc<BTreeMap<String, Hidden>>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Missed {
+    /// Of the rule as it was then.
+    pub fingerprint: String,
+    /// With the remedy.
+    pub why: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hidden {
+    pub keys: HiddenKeys,
+    /// Whether the rule's tables have been searched for them.
+    pub searched: bool,
+    /// How often rows may have come unseen since then.
+    pub arrivals: u64,
 }
 
 impl RedisHistory {
@@ -37,11 +66,20 @@ impl RedisHistory {
         let now = jiff::Timestamp::now().as_millisecond().unsigned_abs();
         self.repairs = now.max(self.repairs + 1);
     }
+
+    pub fn receive(&mut self, message: &Message) {
+        self.note_repair();
+        self.missed
+            .retain(|rule, _| message.cleared.as_deref() != Some(rule));
+    }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub checkpoint: Checkpoint,
+    /// The furthest that the log has been read. A server that lacks any of it has lost changes.
+    #[serde(default)]
+    pub reached: Option<Position>,
     pub history: RedisHistory,
     /// It stays when `[feed]` is removed, so that a feed that returns misses nothing in silence.
     #[serde(default)]
@@ -49,7 +87,7 @@ pub struct Progress {
 }
 
 /// The state file.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Saved {
     pub progress: Progress,
     /// Another daemon led when this one last looked.
@@ -57,16 +95,31 @@ pub struct Saved {
     /// Nothing after the checkpoint has been sent to Redis.
     pub drained: bool,
     /// The fingerprints of the rules that have been started with.
-    pub accepted: BTreeSet<String>,
+    pub accepted: Arc<BTreeSet<String>>,
 }
 
 /// The leader's record in Redis.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shared {
     pub owner: String,
     /// Where the leader reads now, which says whose log it follows.
     pub source: Position,
     pub progress: Progress,
+    /// The leader has stopped, and sent nothing after `source`.
+    #[serde(default)]
+    pub drained: bool,
+    /// The leader has lost a server. A standby that reaches them all is to take the lock.
+    #[serde(default)]
+    pub wants_relief: bool,
+}
+
+/// What a command tells the leader: that keys have been removed by hand.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Message {
+    /// Tells it from the one before.
+    pub id: u64,
+    /// A rule whose missed sweep this makes up for.
+    pub cleared: Option<String>,
 }
 
 /// A marker's value: all work up to here is in that primary's data.

@@ -11,8 +11,8 @@ use tracing::debug;
 use super::batch::Batch;
 use super::term::Term;
 use crate::backoff::Backoff;
-use crate::cache;
-use crate::observe::metrics;
+use crate::cache::{self, Found, Sweeps};
+use crate::observe::{Lag, Unfinished, metrics};
 use crate::operation::{Action, Operation, Shape};
 
 /// Past this many patterns of one shape, the whole shape is swept.
@@ -35,11 +35,13 @@ struct Pending {
     sweeps: HashMap<Scope, Option<HashSet<Vec<u8>>>>,
     /// An empty batch with the earliest hold of them all.
     origin: Option<Batch>,
+    /// By rule, from its earliest request.
+    lags: HashMap<Arc<str>, Unfinished>,
 }
 
 impl Sweeper {
     /// Takes the sweeps out of a batch, and returns them.
-    pub fn request(&self, batch: &mut Batch) -> Vec<Arc<Operation>> {
+    pub fn request(&self, batch: &mut Batch, lag: &Lag) -> Vec<Arc<Operation>> {
         let is_sweep =
             |operation: &mut Arc<Operation>| matches!(operation.action, Action::Sweep { .. });
         let sweeps: Vec<_> = batch.operations.extract_if(.., is_sweep).collect();
@@ -47,37 +49,47 @@ impl Sweeper {
             return sweeps;
         }
         let mut pending = self.pending.lock();
-        sweeps.iter().for_each(|sweep| pending.add(sweep));
+        for sweep in &sweeps {
+            pending.add(sweep);
+            let begin = || lag.begin(format!("sweep of rule {:?}", sweep.rule));
+            pending.lags.entry(sweep.rule.clone()).or_insert_with(begin);
+        }
         let held = pending.origin.take().map(|origin| origin.hold);
         pending.origin = Some(Batch {
             operations: Vec::new(),
             reach: batch.reach.clone(),
             hold: batch.hold.clone().earlier(held),
             committed: None,
+            noticed: None,
         });
         self.arrived.notify_one();
         sweeps
     }
 
     pub async fn run(&self, term: &Arc<Term>) {
-        let health = &term.daemon.health;
+        let health = &term.health;
         let mut backoff = Backoff::default();
         loop {
             self.arrived.notified().await;
             let Some((sweeps, origin)) = self.pending.lock().take() else {
                 continue;
             };
+            let lags = std::mem::take(&mut self.pending.lock().lags);
             let batch =
                 |operations: Vec<_>| origin.with(operations.into_iter().map(Arc::new).collect());
             let reserved = term.daemon.rules().reserved(&term.ledger.hold().layouts);
             let names: HashSet<_> = sweeps.iter().map(|sweep| &*sweep.rule).collect();
             let pass = async {
-                term.daemon
-                    .cache
-                    .scan(sweeps.clone(), reserved, |found| {
-                        term.submit(batch(found.deletes))
-                    })
-                    .await?;
+                let wider = sweeps.iter().map(|sweep| term.with_hidden_keys(sweep));
+                let compiled = Sweeps::compile(wider.collect(), reserved).await?;
+                // A refresh that is under way may have read its value before the change.
+                let removes = |db, key: &[u8]| compiled.would_remove(db, key);
+                term.executor
+                    .newest
+                    .lock()
+                    .disturb_all(removes, &origin.hold);
+                let remove = |found: Found| term.submit(batch(found.deletes));
+                term.daemon.cache.scan(&compiled, remove).await?;
                 let rules = term.daemon.rules();
                 let channels = names
                     .iter()
@@ -93,15 +105,18 @@ impl Sweeper {
                         debug!(rule, "swept");
                         metrics::sweeps(rule).increment(1);
                     }
+                    drop(lags);
                     health.clear("sweep");
                     backoff.reset();
                 }
                 Err(error) => {
-                    health.warning(
-                        "sweep",
-                        format!("it starts over, and holds the position: {error}"),
-                    );
-                    self.request(&mut batch(sweeps));
+                    let why = format!("it starts over, and holds the position: {error}");
+                    match error {
+                        cache::Error::Away(_) => health.warning("sweep", why),
+                        _ => health.trouble("sweep", format!("{why}; see `cachetail check`")),
+                    }
+                    self.pending.lock().lags.extend(lags);
+                    self.request(&mut batch(sweeps), &health.lag);
                     backoff.wait().await;
                 }
             }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -14,16 +13,18 @@ use super::delay::Delays;
 use super::executor::Executor;
 use super::failures::Failures;
 use super::filler::Filler;
-use super::leadership::Renewer;
 use super::ledger::Ledger;
+use super::renewer::Renewer;
 use super::replay::Replays;
 use super::rollback::Markers;
 use super::sampler::Sampler;
 use super::state::{Progress, Saved};
 use super::sweeper::Sweeper;
+use super::unlogged::Unlogged;
 use super::{Daemon, auditor, live};
+use crate::backoff::Backoff;
 use crate::feed;
-use crate::observe::Role;
+use crate::observe::{Health, Role};
 use crate::source::{Position, Visibility};
 
 const SAVE_EVERY: Duration = Duration::from_millis(250);
@@ -32,14 +33,18 @@ const DRAIN: Duration = Duration::from_secs(5);
 
 pub(super) struct Term {
     pub daemon: Arc<Daemon>,
+    /// For troubles that end with the term.
+    pub health: Health,
     pub ledger: Ledger,
     pub visibility: Arc<Visibility>,
     /// Covers every change that has been dispatched.
     pub dispatched: Mutex<Position>,
+    pub reached: Mutex<Position>,
     pub executor: Executor,
     pub delays: Delays,
     pub sweeper: Sweeper,
     pub filler: Filler,
+    pub unlogged: Unlogged,
     pub sampler: Sampler,
     pub failures: Failures,
     /// Replays for second deletes that memory had no room for.
@@ -53,53 +58,60 @@ pub(super) struct Term {
 
 impl Term {
     /// Leads until the daemon is stopped or loses its lock, and returns what was saved last.
-    pub async fn serve(daemon: &Arc<Daemon>, mut saved: Saved) -> Result<Saved> {
-        let drained = std::mem::take(&mut saved.drained);
-        daemon.store.save(&saved).await?;
+    pub async fn serve(daemon: &Arc<Daemon>, mut saved: Saved) -> Saved {
         let term = Self::begin(daemon, saved.progress.clone());
-        match drained {
+        match std::mem::take(&mut saved.drained) {
             true => term.executor.gate.open(),
-            false => {
-                term.spawn(|term| async move { term.executor.gate.open_after_crash(&term).await })
-            }
+            false => term.executor.gate.close(),
         }
-        let (mut renewer, mut markers) = (Renewer::new(daemon).await, Markers::default());
+        daemon.saver.offer(saved.clone(), None);
+        let (renewer, mut markers) = (Renewer::new(&term).await, Markers::default());
+        // A slow disk delays only the record, and not the lock.
+        let _ = timeout(SAVE_EVERY, renewer.share()).await;
         // Nothing is written without a lease, so the first is there before the first change.
-        renewer.renew(&term).await;
-        let stopped = tokio::select! {
-            () = term.follow_and_drain() => true,
-            () = renewer.keep(&term) => false,
-            () = term.keep_saving(&mut saved, &mut markers) => false,
-        };
-        // Ending the tasks drops their holds, so the ledger is read for the last time before that.
-        saved.progress = term.progress();
+        let stopped = renewer.renew(false).await
+            && tokio::select! {
+                () = term.follow_and_drain() => true,
+                () = renewer.keep() => false,
+                () = term.keep_saving(&mut markers) => false,
+            };
         if stopped {
             let last_words = async {
                 markers.check(&term).await;
-                renewer.renew(&term).await;
-                let _ = daemon.lease.release().await;
+                renewer.share().await;
+                renewer.renew(term.is_drained()).await;
+                daemon.lease.release().await
             };
-            let _ = timeout(Duration::from_secs(1), last_words).await;
-            saved.progress = term.progress();
-            let position = &saved.progress.checkpoint.position;
-            saved.drained = term.ledger.is_idle()
-                && position.covers(&term.dispatched.lock())
-                && term.executor.gate.is_new(position);
-            info!("stopped at {position}");
+            if !matches!(timeout(Duration::from_secs(1), last_words).await, Ok(Ok(_))) {
+                info!("the lock could not be released, and will expire");
+            }
+            saved.drained = term.is_drained();
+            info!("stopped at {}", term.ledger.settled().position);
         } else {
             warn!("another daemon has taken the lock");
-            daemon.health.set_role(Role::Starting);
-            daemon.health.reset();
+            daemon.set_role(Role::Starting);
             saved.standby = true;
         }
+        // Ending the tasks drops their holds, so the ledger is read for the last time before that.
+        saved.progress = term.progress();
+        saved.accepted = daemon.rules().fingerprints().clone();
         term.tasks.lock().abort_all();
-        daemon.store.save(&saved).await?;
-        Ok(saved)
+        daemon.health.end_term();
+        daemon.saver.offer(saved.clone(), None);
+        saved
+    }
+
+    /// Whether nothing after the settled position has been sent to Redis.
+    fn is_drained(&self) -> bool {
+        let is_idle = self.ledger.is_idle();
+        let position = &self.ledger.settled().position;
+        is_idle && position.covers(&self.dispatched.lock()) && self.executor.gate.is_new(position)
     }
 
     fn begin(daemon: &Arc<Daemon>, progress: Progress) -> Arc<Self> {
         let Progress {
             checkpoint,
+            reached,
             mut history,
             feed,
         } = progress;
@@ -107,14 +119,21 @@ impl Term {
         history.repairs = history.repairs.max(daemon.history.lock().repairs);
         *daemon.history.lock() = history;
         daemon.follow(daemon.rules());
+        // A first start is ready once its stream runs. A standby has been ready all along.
+        if daemon.health.role() == Role::Standby {
+            daemon.set_role(Role::Leader);
+        }
         let first =
             |_| feed::Checkpoint::new(checkpoint.position.clone(), checkpoint.layouts.clone());
         let fed = feed.or(daemon.feed.as_ref().map(first));
         let term = Arc::new(Self {
             fed: fed.map(watch::Sender::new),
             daemon: daemon.clone(),
+            health: daemon.health.of_leader(),
+            unlogged: Unlogged::new(&checkpoint),
             visibility: Visibility::new(&daemon.config.mysql, checkpoint.position.clone()),
             dispatched: Mutex::new(checkpoint.position.clone()),
+            reached: Mutex::new(reached.unwrap_or(checkpoint.position.clone())),
             ledger: Ledger::new(checkpoint),
             executor: Executor::default(),
             delays: Delays::default(),
@@ -126,17 +145,32 @@ impl Term {
             repairs: Replays::new("redis"),
             tasks: Mutex::default(),
         });
-        term.spawn(|term| async move { term.visibility.run(&term.daemon.health).await });
+        term.spawn(|term| async move { term.visibility.run(&term.health).await });
         term.spawn(|term| async move { term.sweeper.run(&term).await });
-        term.spawn(|term| async move { term.failures.run(&term.daemon).await });
+        term.spawn(|term| async move { term.failures.run(&term).await });
         term.spawn(|term| async move { term.filler.run(&term).await });
-        term.spawn(|term| async move { term.daemon.recover_permits().await });
+        term.spawn(|term| async move { term.daemon.searcher.run(&term).await });
+        term.spawn(|term| async move { term.unlogged.run(&term).await });
+        term.spawn(|term| async move { term.daemon.watch.repair(&term).await });
+        term.spawn(|term| async move { term.executor.gate.keep_opening(&term).await });
+        term.spawn(|term| async move { term.recover_permits().await });
         term.spawn(|term| async move { term.overflow.run(&term).await });
         term.spawn(|term| async move { term.repairs.run(&term).await });
         if let Some(every) = daemon.config.audit {
             term.spawn(|term| async move { auditor::run(&term, every).await });
         }
         term
+    }
+
+    /// Gives back the semaphores' permits that the last leader died with.
+    async fn recover_permits(&self) {
+        let (daemon, mut backoff) = (&self.daemon, Backoff::default());
+        while let Err(error) = daemon.worker.semaphores.recover(&daemon.rules()).await {
+            let why = format!("those of the last leader cannot be given back: {error}");
+            self.health.warning("permits", why);
+            backoff.wait().await;
+        }
+        self.health.clear("permits");
     }
 
     /// Starts a task that ends with the term.
@@ -152,6 +186,7 @@ impl Term {
     pub fn progress(&self) -> Progress {
         Progress {
             checkpoint: (*self.ledger.settled()).clone(),
+            reached: Some(self.reached.lock().clone()),
             history: self.daemon.history.lock().clone(),
             feed: self.fed.as_ref().map(|fed| fed.borrow().clone()),
         }
@@ -160,7 +195,7 @@ impl Term {
     async fn follow_and_drain(self: &Arc<Self>) {
         let drained = async {
             live::follow(self).await;
-            self.daemon.health.set_role(Role::Stopping);
+            self.daemon.set_role(Role::Stopping);
             while !self.ledger.is_idle() {
                 sleep(Duration::from_millis(10)).await;
             }
@@ -180,33 +215,19 @@ impl Term {
         }
     }
 
-    async fn keep_saving(&self, saved: &mut Saved, markers: &mut Markers) {
-        let Daemon { health, store, .. } = &*self.daemon;
-        markers.check(self).await;
+    async fn keep_saving(&self, markers: &mut Markers) {
         loop {
-            health.set_position(saved.progress.checkpoint.position.to_string());
-            sleep(SAVE_EVERY).await;
             let (progress, passed) = (self.progress(), self.ledger.settled().made());
             // First, since a marker that is behind the saved position costs the next start a replay.
             markers.check(self).await;
-            let rules = self.daemon.rules();
-            if progress == saved.progress && *rules.fingerprints() == saved.accepted {
-                health.set_position_time(passed);
-                continue;
-            }
             let next = Saved {
                 progress,
-                accepted: rules.fingerprints().clone(),
-                ..saved.clone()
+                accepted: self.daemon.rules().fingerprints().clone(),
+                standby: false,
+                drained: false,
             };
-            match store.save(&next).await {
-                Ok(()) => {
-                    health.clear("state");
-                    health.set_position_time(passed);
-                    *saved = next;
-                }
-                Err(error) => health.warning("state", error),
-            }
+            self.daemon.saver.offer(next, Some(passed));
+            sleep(SAVE_EVERY).await;
         }
     }
 }

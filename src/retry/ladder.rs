@@ -64,6 +64,9 @@ impl Ladder {
         }
         self.schedule(letters).await?;
         for letter in letters {
+            // The depths are measured now and then, and must not say "empty" until next time.
+            let queue = Queue::after(letter.attempts, &self.delays).to_string();
+            metrics::queue_depth(self.store.name(), &queue).increment(1);
             metrics::keys_queued(&letter.rule).increment(letter.key_count() as u64);
         }
         Ok(())

@@ -49,9 +49,12 @@ impl Ladder {
         };
         let adopt_all = || async { former.dead().await?.try_for_each(adopt).await };
         let mut backoff = Backoff::default();
-        while adopt_all().await.is_err() {
+        while let Err(error) = adopt_all().await {
+            let why = format!("those in the state folder cannot be moved to RabbitMQ: {error:#}");
+            self.health.warning("dead letters", why);
             backoff.wait().await;
         }
+        self.health.clear("dead letters");
     }
 }
 

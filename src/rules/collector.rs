@@ -166,9 +166,14 @@ fn spread(short: u32) -> u64 {
     u64::from(short) * 0x1_0000_0001
 }
 
-fn stamped(mut operation: Operation, ordered: bool) -> Operation {
+/// A place in the order of writes, later than that of every operation so far.
+pub fn next_sequence() -> u64 {
     static SEQUENCE: AtomicU64 = AtomicU64::new(0);
-    operation.sequence = ordered.then(|| SEQUENCE.fetch_add(1, Ordering::Relaxed));
+    SEQUENCE.fetch_add(1, Ordering::Relaxed)
+}
+
+fn stamped(mut operation: Operation, ordered: bool) -> Operation {
+    operation.sequence = ordered.then(next_sequence);
     operation
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::collector::Collector;
 use super::plan::{self, Step};
 use super::sink::Sink;
-use super::{Prepared, Rule, Rules, Work, cascade};
+use super::{Note, Prepared, Rule, Rules, Work, cascade};
 use crate::observe::metrics;
 use crate::operation::Operation;
 use crate::source::{Catalog, Cause, Change, Layout, Rows, TableName};
@@ -51,13 +51,11 @@ impl Mapper {
             Change::Rows(rows) => self.map_rows(rows, catalog),
             Change::Table(table, layout, cause) => self.sweep_table(table, layout, cause, catalog),
             Change::Anything(cause) => self.sweep_all(cause, catalog),
-            Change::Ddl(..) => {}
+            Change::Ddl(..) | Change::Rebuilt(_) => {}
             Change::Undone(_) => {
-                for (table, layout) in catalog.iter() {
-                    self.sweep_rules(table, layout, Cause::Undone, catalog, |rule| {
-                        matches!(rule.work, Work::Rewrite(_))
-                    });
-                }
+                self.sweep_some(Cause::Undone, catalog, |rule| {
+                    matches!(rule.work, Work::Rewrite(_))
+                });
             }
             Change::XaStart => {
                 self.abandon_transaction();
@@ -108,6 +106,10 @@ impl Mapper {
         }
     }
 
+    pub fn take_notes(&mut self) -> Vec<(Arc<Rule>, Note)> {
+        std::mem::take(&mut self.sink.notes)
+    }
+
     fn map_rows(&mut self, rows: Rows, catalog: &Catalog) {
         let (table, hides_cascades) = (rows.table, rows.hides_cascades());
         if self
@@ -138,8 +140,12 @@ impl Mapper {
     }
 
     pub fn sweep_all(&mut self, cause: Cause, catalog: &Catalog) {
+        self.sweep_some(cause, catalog, |_| true);
+    }
+
+    pub fn sweep_some(&mut self, cause: Cause, catalog: &Catalog, only: impl Fn(&Rule) -> bool) {
         for (table, layout) in catalog.iter() {
-            self.sweep_rules(table, layout, cause, catalog, |_| true);
+            self.sweep_rules(table, layout, cause, catalog, &only);
         }
     }
 
@@ -160,7 +166,7 @@ impl Mapper {
         layout: &Layout,
         cause: Cause,
         catalog: &Catalog,
-        only: fn(&Rule) -> bool,
+        only: impl Fn(&Rule) -> bool,
     ) {
         for rule in self
             .rules

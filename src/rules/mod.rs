@@ -6,6 +6,7 @@ mod collector;
 mod condition;
 mod field;
 mod format;
+mod hidden;
 mod mapper;
 mod plan;
 mod prepared;
@@ -18,20 +19,24 @@ mod template;
 mod trial;
 mod work;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
+pub use cascade::descendants;
+pub use collector::next_sequence;
 pub use condition::{Condition, Test};
 pub use field::Dates;
 pub use format::{Fields, Format};
+pub use hidden::{HiddenKey, HiddenKeys, MOST_HIDDEN_KEYS};
 pub use mapper::Mapper;
 pub use prepared::Prepared;
 pub use query::Query;
 pub use reading::Reading;
 pub use review::{Finding, Severity, review, suggest};
+pub use sink::Note;
 pub use target::Target;
 pub use template::{Encoding, Rendering, Template};
 pub use trial::{Entry, TextRow};
@@ -97,6 +102,16 @@ impl Rule {
         }
     }
 
+    /// The columns of a table in which a value can hide its key from a sweep, each with the
+    /// characters that do.
+    pub fn separated<'a>(
+        &'a self,
+        layout: &'a Layout,
+    ) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        let templates = self.targets.iter().flat_map(Target::templates);
+        templates.flat_map(|template| template.separated(layout))
+    }
+
     /// The sweeps of all that the rule could have produced from the tables of `catalog`.
     pub fn sweeps(&self, catalog: &Catalog) -> Vec<Operation> {
         let mut shapes = Vec::new();
@@ -118,7 +133,7 @@ impl Rule {
 pub struct Rules {
     list: Vec<Arc<Rule>>,
     by_name: HashMap<Arc<str>, Arc<Rule>>,
-    fingerprints: BTreeSet<String>,
+    fingerprints: Arc<BTreeSet<String>>,
     tables: Arc<TableSet>,
     /// The rule of each pattern in `tables`.
     owners: Vec<Arc<Rule>>,
@@ -131,7 +146,7 @@ impl Rules {
         let list: Vec<_> = list.into_iter().map(Arc::new).collect();
         let by_name = list.iter().map(|rule| (rule.name.clone(), rule.clone()));
         let by_name = by_name.collect();
-        let fingerprints = list.iter().map(|rule| rule.fingerprint.clone()).collect();
+        let fingerprints = Arc::new(list.iter().map(|rule| rule.fingerprint.clone()).collect());
         let tables = list.iter().flat_map(|rule| rule.tables.clone());
         let owners = list
             .iter()
@@ -156,7 +171,7 @@ impl Rules {
         }
     }
 
-    pub fn fingerprints(&self) -> &BTreeSet<String> {
+    pub fn fingerprints(&self) -> &Arc<BTreeSet<String>> {
         &self.fingerprints
     }
 
@@ -180,6 +195,17 @@ impl Rules {
         let mut rules: Vec<_> = places.map(|place| &self.owners[place]).collect();
         rules.dedup_by(|a, b| Arc::ptr_eq(a, b));
         rules
+    }
+
+    /// The rules whose keys a value in one of these tables can hide from a sweep.
+    pub fn separated(&self, catalog: &Catalog) -> Vec<&Arc<Rule>> {
+        let mut found = BTreeMap::new();
+        for (table, layout) in catalog.iter() {
+            let mut rules = self.mapping(table);
+            rules.retain(|rule| rule.separated(layout).next().is_some());
+            found.extend(rules.into_iter().map(|rule| (&rule.name, rule)));
+        }
+        found.into_values().collect()
     }
 
     /// Regular expressions for the keys that no sweep may touch: the rules' locks, semaphores and

@@ -54,6 +54,8 @@ pub struct Output {
     /// Those and the lock's.
     pub columns: Vec<usize>,
     pub shape: Option<Arc<Shape>>,
+    /// No other row, of any table, can have this key.
+    pub is_one_rows: bool,
 }
 
 impl Trigger {
@@ -125,6 +127,7 @@ impl Step {
                 columns: key_columns.iter().chain(locking).copied().collect(),
                 key_columns,
                 target: bound,
+                is_one_rows: false,
                 shape: target.shape(rule, layout, catalog),
             }
         });
@@ -195,7 +198,16 @@ impl Step {
 
 pub fn steps(rules: &Rules, table: &TableName, layout: &Layout, catalog: &Catalog) -> Vec<Step> {
     let mapping = rules.mapping(table).into_iter();
-    let direct = mapping.map(|rule| Step::direct(rule, table, layout, catalog));
+    let direct = mapping.map(|rule| {
+        let mut step = Step::direct(rule, table, layout, catalog);
+        // Without a marker, a row that is gone has its key deleted in any case.
+        if (rule.work.write()).is_some_and(|write| write.storage.when_deleted.is_some()) {
+            for (output, target) in step.outputs.iter_mut().zip(&rule.targets) {
+                output.is_one_rows = target.is_one_rows(rule, layout, rules, catalog);
+            }
+        }
+        step
+    });
     direct
         .chain(cascade::steps(rules, table, layout, catalog))
         .collect()

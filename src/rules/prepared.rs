@@ -2,6 +2,7 @@
 //! which can be days and restarts later. Their operations wait here, inside the checkpoint.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,20 +11,27 @@ use crate::operation::Operation;
 /// Past this, a transaction's keys are given up for sweeps of their rules.
 const MOST_BYTES: usize = 1 << 20;
 
+/// Every checkpoint has a copy, so copies share all that they can.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Prepared(BTreeMap<String, Vec<Operation>>);
+pub struct Prepared(Arc<BTreeMap<Arc<str>, Arc<[Operation]>>>);
 
 impl Prepared {
     /// The bytes that one more transaction may take.
     pub(super) fn room(&self) -> usize {
-        MOST_BYTES.saturating_sub(self.0.values().flatten().map(Operation::size).sum())
+        MOST_BYTES.saturating_sub(
+            self.0
+                .values()
+                .flat_map(|it| it.iter())
+                .map(Operation::size)
+                .sum(),
+        )
     }
 
     pub(super) fn insert(&mut self, xid: &str, operations: Vec<Operation>) {
-        self.0.insert(xid.to_owned(), operations);
+        Arc::make_mut(&mut self.0).insert(xid.into(), operations.into());
     }
 
     pub(super) fn remove(&mut self, xid: &str) -> Option<Vec<Operation>> {
-        self.0.remove(xid)
+        Arc::make_mut(&mut self.0).remove(xid).map(|it| it.to_vec())
     }
 }

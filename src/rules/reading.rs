@@ -1,11 +1,11 @@
-//! What a rule makes of a table's rows as they stand, for a warm-up.
+//! What a rule makes of a table's rows as they stand, for a warm-up or for its hidden keys.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Rule;
 use super::plan::{Source, Step};
 use super::sink::Sink;
+use super::{HiddenKey, Note, Rule};
 use crate::operation::Operation;
 use crate::source::{Catalog, Layout, Page, TableName};
 
@@ -20,6 +20,28 @@ impl Reading {
             )),
             _ => Ok(Self(step)),
         }
+    }
+
+    /// For [`Self::hidden_keys`] alone. Nothing if no row of this table can have such a key.
+    pub fn of_keys(rule: &Arc<Rule>, table: &TableName, layout: &Layout) -> Option<Self> {
+        let mut step = Step::direct(rule, table, layout, &Catalog::default());
+        (step.source, step.conditions) = (Source::Nothing, Vec::new());
+        step.outputs.retain(|output| output.target.is_some());
+        (!step.outputs.is_empty() && rule.separated(layout).next().is_some()).then_some(Self(step))
+    }
+
+    pub fn hidden_keys(&self, page: &Page) -> impl Iterator<Item = HiddenKey> + use<> {
+        let mut sink = Sink::default();
+        for row in &page.rows {
+            for output in &self.0.outputs {
+                // A row that gives no key hides none.
+                let _ = sink.output(&self.0, output, row.as_slice());
+            }
+        }
+        sink.notes.into_iter().filter_map(|(_, note)| match note {
+            Note::Hidden(key) => Some(key),
+            Note::UnseenRows | Note::Missed(_) => None,
+        })
     }
 
     /// The columns that it needs.

@@ -10,16 +10,26 @@ use super::collector::{Collector, List, address};
 use super::plan::{Output, Source, Step};
 use super::query::BoundQuery;
 use super::template::{Bound, Rendering};
-use super::{Rule, Target, Work};
+use super::{HiddenKey, Rule, Target, Work};
 use crate::observe::metrics;
 use crate::operation::{Shape, Value};
 use crate::source::{Cause, Presence, Row, RowChange, Unknown, Values};
 
 const NOTICE_EVERY: Duration = Duration::from_mins(1);
 
+/// What the daemon has to remember of a rule, beyond the batch.
+pub enum Note {
+    Hidden(HiddenKey),
+    /// Its tables may have rows that the log has not shown.
+    UnseenRows,
+    /// It had to be swept, and cannot be.
+    Missed(Cause),
+}
+
 #[derive(Default)]
 pub struct Sink {
     pub collector: Collector,
+    pub notes: Vec<(Arc<Rule>, Note)>,
     /// A key, its field, and its lock.
     rendered: [Rendering; 3],
     /// What the next key is to be given, if its rule writes.
@@ -187,6 +197,8 @@ impl Sink {
             _ => None,
         };
         match instead {
+            // Another row may have this key, and must not be cached as deleted.
+            Some(Value::Gone) if !output.is_one_rows => Value::Unknown.begin(&mut self.value),
             Some(value) => value.begin(&mut self.value),
             None => self.value_of(step, row)?,
         }
@@ -230,13 +242,8 @@ impl Sink {
         }
         if hidden {
             metrics::separator_values(&rule.name).increment(1);
-            if self.is_due(rule, "separator") {
-                warn!(
-                    rule = &*rule.name,
-                    "a value holds its key's separator, so a sweep would miss that key; \
-                     mark the placeholder, as in {{column|any}}"
-                );
-            }
+            let hidden = HiddenKey::new(target, &key.bytes, &field.bytes);
+            self.notes.push((rule.clone(), Note::Hidden(hidden)));
         }
         Ok(())
     }
@@ -249,6 +256,12 @@ impl Sink {
         let (name, why) = (&*rule.name, cause.explanation());
         let Some(shape) = shape else {
             metrics::sweeps_skipped(name).increment(1);
+            let is_noted = |(other, note): &(_, _)| {
+                Arc::ptr_eq(other, rule) && matches!(note, Note::Missed(_))
+            };
+            if !self.notes.iter().rev().any(is_noted) {
+                self.notes.push((rule.clone(), Note::Missed(cause)));
+            }
             if self.is_due(rule, "skipped") {
                 error!(
                     rule = name,
@@ -259,6 +272,9 @@ impl Sink {
         };
         if self.collector.sweep(rule, shape) {
             metrics::sweep_requests(name, cause.label()).increment(1);
+            if !matches!(cause, Cause::Cascade | Cause::Incomplete | Cause::Undone) {
+                self.notes.push((rule.clone(), Note::UnseenRows));
+            }
             if self.is_due(rule, cause.label()) {
                 warn!(rule = name, "sweeping: {why}");
             }

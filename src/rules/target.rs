@@ -4,8 +4,8 @@ use std::fmt;
 use std::iter::once;
 use std::sync::Arc;
 
-use super::Rule;
 use super::template::{Bound, Columns, Template};
+use super::{Rule, Rules};
 use crate::operation::Shape;
 use crate::source::{Catalog, Kind, Layout};
 
@@ -51,6 +51,27 @@ impl Target {
                 .templates()
                 .next()
                 .is_some_and(Template::has_literal_text)
+    }
+
+    /// Whether each key is that of one row: it holds a unique index of its rule's only table, and
+    /// no other template makes keys like it.
+    pub(super) fn is_one_rows(
+        &self,
+        rule: &Rule,
+        layout: &Layout,
+        rules: &Rules,
+        catalog: &Catalog,
+    ) -> bool {
+        let Self::Key(key) = self else { return false };
+        let neighbours = rules.iter().filter(|other| other.redis_db == rule.redis_db);
+        let mut alike = (neighbours.flat_map(|other| &other.targets))
+            .filter(|other| matches!(other, Self::Key(other) if other.is_like(key)));
+        let mut tables = rule
+            .tables_in(catalog)
+            .filter(|(_, layout)| layout.exists());
+        layout.is_unique(|column| key.tells_apart(column))
+            && tables.nth(1).is_none()
+            && alike.nth(1).is_none()
     }
 
     pub fn why_unsweepable(&self) -> String {

@@ -67,6 +67,14 @@ async fn snapshot_reaches(server: &mut Server, end: &Position) -> Result<(), Err
     }
 }
 
+/// Fails if the user may not ask this server what is visible.
+pub async fn try_asking(server: &mut Server) -> Result<(), Error> {
+    if !server.has_gtids() {
+        server.session.query(include_str!("committing.sql")).await?;
+    }
+    Ok(())
+}
+
 /// Waits for the commits that are under way now, and not for any that begin later.
 async fn commits_finish(server: &mut Server) -> Result<(), Error> {
     let mut committing = async || -> Result<HashSet<String>, Error> {

@@ -2,7 +2,7 @@
 
 use mysql_async::{DriverError, IoError};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     /// Trying again may help.
     #[error("{0}")]

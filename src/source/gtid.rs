@@ -44,6 +44,13 @@ impl GtidSet {
         }
     }
 
+    /// Adds the MySQL transactions of `other`.
+    pub fn extend(&mut self, other: Self) {
+        for (origin, ranges) in other.mysql {
+            (ranges.into_iter()).for_each(|range| self.add_range(origin.clone(), range));
+        }
+    }
+
     fn add_range(&mut self, origin: Origin, new: Range<u64>) {
         let ranges = self.mysql.entry(origin).or_default();
         let first = ranges.partition_point(|range| range.end < new.start);

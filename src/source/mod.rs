@@ -3,6 +3,7 @@
 mod barrier;
 mod binlog;
 mod error;
+mod faults;
 mod gtid;
 mod input;
 mod position;
@@ -11,6 +12,7 @@ mod row;
 mod schema;
 mod server;
 mod session;
+mod unlogged;
 mod value;
 mod visibility;
 
@@ -18,12 +20,13 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-pub use barrier::on_replica;
+pub use barrier::{on_replica, try_asking};
 pub use binlog::{Cause, Change, Reader, decode};
 pub use error::{Error, Malformed};
+pub use faults::{Fault, Harm};
 pub use input::little;
 pub use position::Position;
-pub use query::{Chunks, Limits, Page, Parameter, Queries};
+pub use query::{Chunks, Limits, Page, Parameter, Queries, holds_any};
 pub use row::{Presence, Row, RowChange, Rows, RowsKind, Table, Unknown, Values};
 pub use schema::{
     Catalog, Column, Ddl, Effect, Filter, ForeignKey, Kind, Layout, Reaction, Statement, TableName,
@@ -31,6 +34,7 @@ pub use schema::{
 };
 pub use server::{Server, log_end};
 pub use session::{Record, Session};
+pub use unlogged::{Listing, Times, TimesReader};
 pub use value::padding;
 pub use visibility::Visibility;
 

@@ -45,11 +45,20 @@ impl Position {
         self.era == other.era
             && match (&self.gtids, &other.gtids) {
                 (Some(ours), Some(theirs)) => ours.contains(theirs),
-                _ => {
-                    self.server == other.server
-                        && (age(&self.file), self.offset) >= (age(&other.file), other.offset)
-                }
+                _ => self.is_at_or_after(other),
             }
+    }
+
+    /// Whether nothing is left to read before `end`, a log's end. Its GTIDs may include some that
+    /// were never logged.
+    pub fn has_passed(&self, end: &Self) -> bool {
+        self.covers(end) || self.is_at_or_after(end)
+    }
+
+    /// Compares by file and offset alone.
+    pub(super) fn is_at_or_after(&self, other: &Self) -> bool {
+        self.server == other.server
+            && (age(&self.file), self.offset) >= (age(&other.file), other.offset)
     }
 
     /// About how many bytes of memory its GTIDs take.

@@ -1,4 +1,4 @@
-//! A MySQL server as a whole: who it is, whether it can be followed, and where its log ends.
+//! A MySQL server as a whole: who it is, where its log ends, and whether that log is ours.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::error::Error;
+use super::gtid::GtidSet;
 use super::position::{Position, age};
-use super::schema::{Catalog, TableName, TablePattern};
 use super::session::{Record, Session, parse};
 use super::value::Style;
 use crate::endpoint::Endpoint;
@@ -15,7 +15,8 @@ use crate::endpoint::Endpoint;
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN (\
     'version', 'server_uuid', 'server_id', 'hostname', 'port', 'log_bin', 'binlog_format', \
     'gtid_mode', 'log_slave_updates', 'log_replica_updates', 'lower_case_table_names', \
-    'performance_schema', 'binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_row_image')";
+    'performance_schema', 'binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_row_image', \
+    'read_only', 'gtid_slave_pos') OR Variable_name LIKE 'replicate%'";
 
 pub struct Server {
     pub session: Session,
@@ -63,83 +64,9 @@ impl Server {
         format!("{id}@{host}:{port}").into()
     }
 
-    /// Everything in the server's settings that would keep changes of `tables` out of its log.
-    pub async fn faults(&mut self, tables: &[&TableName]) -> Result<Vec<String>, Error> {
-        let mut faults = Vec::new();
-        if self.variable("binlog_format") != "ROW" {
-            faults.push(format!(
-                "binlog_format is {}, so the log names no rows; run SET GLOBAL binlog_format = \
-                 'ROW' and put binlog_format=ROW in the server's options (on RDS, Aurora and \
-                 Azure: in its parameter group)",
-                self.variable("binlog_format")
-            ));
-        }
-        if self.variable("log_bin") != "ON" {
-            faults.push(
-                "the binlog is off; put log_bin=binlog and server_id=1 in the server's options \
-                 and restart it (on RDS: set a backup retention above 0; on Cloud SQL: turn on \
-                 point-in-time recovery)"
-                    .into(),
-            );
-            return Ok(faults);
-        }
-        let relays = ["log_replica_updates", "log_slave_updates"].map(|name| self.variable(name));
-        if !relays.contains(&"ON") && self.is_replica().await? {
-            faults.push(
-                "this is a replica that does not log what it applies; put log_replica_updates=ON \
-                 (before MySQL 8.0.26, and on MariaDB: log_slave_updates) in its options and \
-                 restart it, or follow its source"
-                    .into(),
-            );
-        }
-        let status = self.log_status().await?;
-        let lists = |column, db: &str| status.named(&[column]).split(',').any(|name| name == db);
-        let only_some = !status.named(&["Binlog_Do_DB"]).is_empty();
-        let mut unlogged = tables.iter().filter(|table| {
-            if only_some {
-                !lists("Binlog_Do_DB", &table.database)
-            } else {
-                lists("Binlog_Ignore_DB", &table.database)
-            }
-        });
-        faults.extend(unlogged.next().map(|table| {
-            format!(
-                "binlog-do-db or binlog-ignore-db keeps {table} out of the log; \
-                 change that option and restart the server"
-            )
-        }));
-        Ok(faults)
-    }
-
-    /// Fails if the user may not read what the daemon needs. Tables that it may not read look
-    /// like tables that do not exist, so each pattern in `unmatched` is tried by name.
-    pub async fn try_grants(
-        &mut self,
-        unmatched: impl Iterator<Item = &TablePattern>,
-    ) -> Result<(), Error> {
-        for pattern in unmatched {
-            Catalog::default()
-                .read(self, vec![pattern.as_name()], 0)
-                .await?;
-        }
-        if !self.has_gtids() {
-            self.session.query(include_str!("committing.sql")).await?;
-        }
-        Ok(())
-    }
-
     /// Whether there is any way to tell when a commit has become visible.
     pub fn shows_visibility(&self) -> bool {
         self.has_gtids() || self.variable("performance_schema") == "ON"
-    }
-
-    async fn is_replica(&mut self) -> Result<bool, Error> {
-        if !self.is_mariadb() {
-            return Ok(!self.replica_status().await?.is_empty());
-        }
-        // MariaDB wants a fourth grant for the replica's status.
-        let sql = "SHOW GLOBAL STATUS WHERE Variable_name = 'Slaves_running' AND Value > 0";
-        Ok(!self.session.query(sql).await?.is_empty())
     }
 
     pub(super) async fn replica_status(&mut self) -> Result<Vec<Record>, Error> {
@@ -147,7 +74,7 @@ impl Server {
         Ok(self.session.query_either(new, old).await?)
     }
 
-    async fn log_status(&mut self) -> Result<Record, Error> {
+    pub(super) async fn log_status(&mut self) -> Result<Record, Error> {
         let (new, old) = ("SHOW BINARY LOG STATUS", "SHOW MASTER STATUS");
         let status = self.session.query_either(new, old).await?.pop();
         status.ok_or_else(|| Error::Unfit("the binlog is off".into()))
@@ -193,7 +120,8 @@ impl Server {
         Ok(from)
     }
 
-    async fn continues(&mut self, read: &Position) -> Result<(), Error> {
+    /// Fails with a gap unless this server's history holds all that lies before `read`.
+    pub(super) async fn continues(&mut self, read: &Position) -> Result<(), Error> {
         let gap = |why: &str| Err(Error::Gap(why.into()));
         if read.is_lost() {
             return gap("the position is unknown");
@@ -208,10 +136,11 @@ impl Server {
                 _ => false,
             };
             let purged = (files.first()).is_some_and(|first| age(&first.text(0)) > age(&read.file));
-            if !purged && !files.iter().any(reaches) {
-                return gap("the log was reset or cut short");
-            }
-            return Ok(());
+            let is_ours = match files.first().filter(|_| purged) {
+                Some(first) => self.has_purged(read, &first.text(0)).await?,
+                None => files.iter().any(reaches),
+            };
+            return is_ours.ok_or_else(|| Error::Gap("the log was reset or cut short".into()));
         }
         // MariaDB's GTIDs name a server by its id alone, which strangers share and replicas cannot.
         let id = |identity: &str| identity.split_once('@').map(|(id, _)| id.to_owned());
@@ -220,6 +149,34 @@ impl Server {
             return gap("another server answers at this address, with a different history");
         }
         Ok(())
+    }
+
+    /// Whether the files before `first` went in a purge, which keeps their GTIDs, and not in a
+    /// reset that numbered the new files higher.
+    async fn has_purged(&mut self, read: &Position, first: &str) -> Result<bool, Error> {
+        let Some(gtids) = read.gtids.as_ref().filter(|_| !read.file.is_empty()) else {
+            return Ok(true);
+        };
+        let sql = match self.is_mariadb() {
+            true => format!("SELECT BINLOG_GTID_POS(x'{}', 4)", hex::encode(first)),
+            false => "SELECT @@GLOBAL.gtid_purged".into(),
+        };
+        Ok(parse::<GtidSet>(&self.session.value(&sql).await?)?.contains(gtids))
+    }
+
+    /// The GTIDs that the dump request leaves out. Beside those that were read, these are any that
+    /// an import has declared purged: while the position's file is there, none of them was logged
+    /// after it, and the server would refuse a reader that lacks them.
+    pub(super) async fn skipped(&mut self, from: &Position) -> Result<Option<GtidSet>, Error> {
+        let mut gtids = from.gtids.clone();
+        if let Some(gtids) = gtids.as_mut().filter(|_| !self.is_mariadb()) {
+            let purged = self.session.value("SELECT @@GLOBAL.gtid_purged").await?;
+            let files = self.session.query("SHOW BINARY LOGS").await?;
+            if files.iter().any(|file| *file.text(0) == *from.file) {
+                gtids.extend(parse(&purged)?);
+            }
+        }
+        Ok(gtids)
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
@@ -25,6 +26,8 @@ pub struct Visibility {
     /// The newest position that anything waits for.
     wanted: watch::Sender<Position>,
     servers: Vec<Watched>,
+    /// When the last gap was crossed.
+    restarted: Mutex<Instant>,
 }
 
 struct Watched {
@@ -46,12 +49,18 @@ impl Visibility {
         let mut servers = vec![watched(&settings.endpoint, true)];
         servers.extend(settings.replicas.iter().map(|r| watched(r, false)));
         let wanted = watch::Sender::new(start);
-        Arc::new(Self { wanted, servers })
+        Arc::new(Self {
+            wanted,
+            servers,
+            restarted: Mutex::new(Instant::now()),
+        })
     }
 
     /// Starts afresh after a gap. Positions before it may never become readable, and need not:
-    /// the sweep that follows a gap covers them.
+    /// the sweep that follows a gap covers them. They all count as readable from now on, so that
+    /// their work is done before any that comes after the gap.
     pub fn restart(&self, position: Position) {
+        *self.restarted.lock() = Instant::now();
         self.wanted.send_replace(position);
         for server in &self.servers {
             server.samples.send_modify(Vec::clear);
@@ -77,10 +86,16 @@ impl Visibility {
     /// The earliest time at which `position` is known to have been readable everywhere.
     pub fn since(&self, position: &Position) -> Option<Instant> {
         if self.wanted.borrow().era != position.era {
-            return Some(Instant::now());
+            return Some(*self.restarted.lock());
         }
         let times = self.servers.iter().map(|server| server.since(position));
         times.reduce(|a, b| Some(a?.max(b?)))?
+    }
+
+    /// The same for the source alone.
+    pub fn since_on_source(&self, position: &Position) -> Option<Instant> {
+        let source = self.servers.iter().find(|server| server.is_source);
+        source?.since(position).or_else(|| self.since(position))
     }
 
     /// Waits until [`Self::since`] has an answer.
@@ -101,8 +116,7 @@ impl Visibility {
     pub async fn wait_on_source(&self, position: &Position) {
         self.want(position);
         let mut pause = Pause::default();
-        let is_behind = |server: &Watched| server.is_source && server.since(position).is_none();
-        while self.servers.iter().any(is_behind) && self.since(position).is_none() {
+        while self.since_on_source(position).is_none() {
             pause.wait().await;
         }
     }
@@ -125,7 +139,10 @@ impl Visibility {
                     health.clear(&part);
                 })
                 .await;
-            health.warning(&part, error);
+            match error {
+                Error::Unfit(_) => health.trouble(&part, error),
+                _ => health.warning(&part, error),
+            }
             backoff.wait().await;
         }
     }
@@ -142,8 +159,9 @@ impl Visibility {
             };
             answered();
             let behind = !readable.covers(&wanted);
+            let has_moved = watched.is_source && readable.server != wanted.server;
             watched.record(readable);
-            if behind && began.elapsed() > SLOW {
+            if behind && began.elapsed() > if has_moved { PACE } else { SLOW } {
                 // By now the address may lead to another server, while this one lives on unused.
                 server = Server::connect(&watched.endpoint).await?;
                 began = Instant::now();

@@ -1,6 +1,7 @@
 //! The `cachetail` binary against real servers.
 
 mod audit;
+mod by_hand;
 mod check;
 mod cold_cache;
 mod commands;
@@ -10,7 +11,9 @@ mod deploy;
 mod double_delete;
 mod events;
 mod feed;
+mod hidden_keys;
 mod java;
+mod leadership;
 mod locks;
 mod observe;
 mod oddities;
@@ -27,5 +30,8 @@ mod standby;
 mod startup;
 mod sweeps;
 mod torture;
+mod troubles;
+mod unlogged;
 mod values;
 mod visibility;
+mod watch;

@@ -222,6 +222,27 @@ fn a_bulk_change_is_refreshed_whole_though_its_second_pass_catches_up() {
 #[test]
 fn a_slow_refresh_does_not_undo_the_delete_of_another_rule() {
     require!(Server::MySql84, Server::Redis);
+    overtake_refresh(rule("brand", "'u:1'"), "UPDATE brand SET v = 1");
+}
+
+#[test]
+fn a_slow_refresh_does_not_undo_the_pattern_of_another_rule() {
+    require!(Server::MySql84, Server::Redis);
+    overtake_refresh(
+        rule("brand", "'b'") + "patterns = 'u:*'\n",
+        "UPDATE brand SET v = 1",
+    );
+}
+
+#[test]
+fn a_slow_refresh_does_not_undo_the_sweep_of_another_rule() {
+    require!(Server::MySql84, Server::Redis);
+    let statement = "SET binlog_row_image = MINIMAL; UPDATE brand SET v = 1";
+    overtake_refresh(rule("brand", "'u:{owner}'"), statement);
+}
+
+/// `change` gives the table `brand` the value 1, while a refresh that has read 0 is waiting.
+fn overtake_refresh(brand_rule: String, change: &str) {
     let query = "SELECT b.v, GET_LOCK('gate', 20) + RELEASE_LOCK('gate') AS passed \
         FROM shop.brand b JOIN shop.u ON u.id = :id";
     let rules = [
@@ -230,16 +251,19 @@ fn a_slow_refresh_does_not_undo_the_delete_of_another_rule() {
             query,
             "format = 'text'\nvalue = '{v}'\ndouble_delete = false",
         ),
-        rule("brand", "'u:1'") + "double_delete = false",
+        brand_rule + "double_delete = false",
     ];
-    let shop = Shop::start("CREATE TABLE brand SELECT 0 AS v", &rules.concat());
+    let shop = Shop::start(
+        "CREATE TABLE brand (id INT PRIMARY KEY) SELECT 1 AS id, 1 AS owner, 0 AS v",
+        &rules.concat(),
+    );
     let gate = shop.mysql.session();
     gate.sql("DO GET_LOCK('gate', 20)");
     shop.redis.fill(["u:1"]);
     shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
     let waiting = "SELECT COUNT(*) FROM information_schema.processlist WHERE state = 'User lock'";
     wait_for("the query", || gate.value(waiting) == "1");
-    shop.mysql.sql("UPDATE brand SET v = 1");
+    shop.mysql.sql(change);
     shop.wait_gone("u:1");
     gate.sql("DO RELEASE_LOCK('gate')");
     assert_eq!(shop.after("DO 0", "u:1").as_deref(), Some("1"));

@@ -285,3 +285,35 @@ fn a_cluster_takes_writes_under_locks_of_other_slots() {
     shop::settle(&mysql, &daemon);
     assert_eq!(cluster.count(), 200);
 }
+
+#[test]
+fn a_key_that_another_row_may_have_is_never_marked_as_deleted() {
+    require!(Server::MySql84, Server::Redis);
+    let marking = |name: &str, table: &str, key: &str| {
+        format!(
+            "[[rules]]\nname = '{name}'\ntable = 'shop.{table}'\nkeys = '{key}'\n{TEXT}when_deleted = {{ value = 'gone' }}\n"
+        )
+    };
+    let rules = [
+        marking("shards", "o_*", "o:{id}"),
+        marking("first", "o_1", "each:{id}"),
+        marking("second", "o_2", "each:{id}"),
+        marking("by-v", "u", "v:{v}"),
+        marking("by-code", "t", "code:{code}"),
+    ];
+    let shop = Shop::start(
+        "CREATE TABLE o_1 LIKE u; CREATE TABLE o_2 LIKE u; INSERT INTO o_1 SELECT * FROM u;
+         CREATE TABLE t (code CHAR(1), v INT, UNIQUE KEY code (code)); INSERT INTO t VALUES ('a', 0), ('b', 0)",
+        &rules.concat(),
+    );
+    let is_marked = |sql: &str, key| shop.after(sql, key).as_deref() == Some("gone");
+    let moved = "BEGIN; INSERT INTO o_2 VALUES (1, 0); DELETE FROM o_1 WHERE id = 1; COMMIT";
+    assert!(!is_marked(moved, "o:1"));
+    shop.after("INSERT INTO o_2 VALUES (2, 0)", "each:2");
+    assert!(!is_marked("DELETE FROM o_1 WHERE id = 2", "each:2"));
+    assert!(!is_marked("DELETE FROM u WHERE id = 1", "v:0"));
+    // A unique index makes a key one row's, for as long as it is there.
+    assert!(is_marked("DELETE FROM t WHERE code = 'a'", "code:a"));
+    let twins = "DROP INDEX code ON t; INSERT INTO t VALUES ('b', 1); DELETE FROM t WHERE v = 0";
+    assert!(!is_marked(twins, "code:b"));
+}

@@ -65,13 +65,49 @@ pub fn rule(table: &str, keys: &str) -> String {
     format!("[[rules]]\nname = '{table}'\ntable = 'shop.{table}'\nkeys = [{keys}]\n")
 }
 
+/// What `/status` says, or null if there is no answer.
+pub fn status(daemon: &Daemon) -> serde_json::Value {
+    let (_, body) = daemon.get("/status").unwrap_or_default();
+    serde_json::from_str(&body).unwrap_or_default()
+}
+
+pub fn leads(daemon: &Daemon) -> bool {
+    daemon.metric("cachetail_leader", &[]) == 1.0
+}
+
+/// Waits until the daemon is not ready, and gives a reason that holds `words`.
+#[track_caller]
+pub fn wait_unready(daemon: &Daemon, words: &str) {
+    rig::wait_up_to(Duration::from_secs(15), words, || {
+        (daemon.get("/readyz")).is_some_and(|(code, why)| code == 503 && why.contains(words))
+    });
+}
+
+#[track_caller]
+pub fn wait_ready(daemon: &Daemon) {
+    wait_for("readiness", || daemon.is_ready());
+}
+
+#[track_caller]
+pub fn wait_warning(daemon: &Daemon, words: &str) {
+    wait_for(words, || {
+        status(daemon)["warnings"].to_string().contains(words)
+    });
+}
+
+/// Fails if `condition` stops holding within `time`.
+#[track_caller]
+pub fn holds_for(time: Duration, what: &str, mut condition: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while began.elapsed() < time {
+        assert!(condition(), "{what} held for only {:?}", began.elapsed());
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
 /// The position that the daemon has saved.
 pub fn saved(daemon: &Daemon) -> (String, u64) {
-    let status = daemon
-        .get("/status")
-        .map(|(_, body)| body)
-        .unwrap_or_default();
-    let status: serde_json::Value = serde_json::from_str(&status).unwrap_or_default();
+    let status = status(daemon);
     let position = status["position"].as_str().unwrap_or(":0");
     let (file, offset) = position.split(' ').next().unwrap().split_once(':').unwrap();
     (file.to_owned(), offset.parse().unwrap())

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rig::{Daemon, MySql, Server, require, wait_for, wait_up_to};
 
-use crate::shop::{self, Shop, U, U_KEYS, settle, with_tables};
+use crate::shop::{self, Shop, U, U_KEYS, leads, settle, with_tables};
 
 const SLOW: &str = "[double_delete]\ndelay = '2s'\n[retry]\ndelays = ['1h']\n";
 
@@ -18,10 +18,6 @@ fn pair() -> (Shop, Daemon) {
     assert!(leads(&shop.daemon) && !leads(&standby));
     shop.redis.fill(U_KEYS);
     (shop, standby)
-}
-
-fn leads(daemon: &Daemon) -> bool {
-    daemon.metric("cachetail_leader", &[]) == 1.0
 }
 
 fn holder(shop: &Shop) -> Option<String> {

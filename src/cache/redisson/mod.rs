@@ -20,6 +20,7 @@ use super::Cache;
 #[derive(Default)]
 pub struct Shared {
     subscribers: subscriber::Subscribers,
+    turns: lock::Turns,
     watchdog: lock::Watchdog,
 }
 

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Findings, Level, values};
 use crate::audit::Truth;
-use crate::cache::{Cache, Cached, Error, Found};
+use crate::cache::{Cache, Cached, Error, Found, Sweeps};
 use crate::config::Config;
 use crate::operation::{Operation, Printed};
 use crate::rules::{Rule, Target};
@@ -141,7 +141,8 @@ async fn sample(
             enough.cancel();
         }
     };
-    let scan = enough.run_until_cancelled(cache.scan(sweeps, reserved, keep));
+    let sweeps = Sweeps::compile(sweeps, reserved).await?;
+    let scan = enough.run_until_cancelled(cache.scan(&sweeps, keep));
     let complete = match tokio::time::timeout(PATIENCE, scan).await {
         Ok(result) => result.transpose().map(|_| true)?,
         Err(_) => false,

@@ -8,9 +8,9 @@ use tokio::time::{Instant, sleep};
 use super::{Findings, Level};
 use crate::config::Config;
 use crate::endpoint::Endpoint;
-use crate::pipeline::survey;
+use crate::preflight::survey;
 use crate::rules::Severity;
-use crate::source::{Catalog, Error, Position, Server, Session, on_replica, quote};
+use crate::source::{Catalog, Error, Position, Server, Session, holds_any, on_replica, quote};
 
 /// How many rows of a table are searched for separators.
 const SAMPLE: u32 = 100_000;
@@ -46,6 +46,11 @@ pub async fn check(config: &Config, findings: &mut Findings) -> Arc<Catalog> {
         ];
         for warning in warnings.into_iter().flatten() {
             findings.add(Level::Warning, &subject, warning);
+        }
+        if !server.is_mariadb() && server.variable("performance_schema") != "ON" {
+            let note = "without performance_schema, an import that is kept out of the log is \
+                noticed, but other writes under sql_log_bin=0 are not";
+            findings.add(Level::Note, &subject, note);
         }
         separators(config, &survey.catalog, &mut server.session, findings).await
     };
@@ -128,22 +133,17 @@ async fn separators(
         let Some((table, layout)) = rule.tables_in(catalog).next() else {
             continue;
         };
-        let templates = rule.targets.iter().flat_map(|target| target.templates());
-        for (column, separators) in templates.flat_map(|template| template.separated(layout)) {
-            let holds = separators
-                .iter()
-                .map(|byte| format!("INSTR(v, x'{byte:02x}')"));
+        for (column, separators) in rule.separated(layout) {
             let sql = format!(
-                "SELECT 1 FROM (SELECT CAST(CONVERT({} USING utf8mb4) AS BINARY) AS v \
-                 FROM {} LIMIT {SAMPLE}) AS sample WHERE {} LIMIT 1",
+                "SELECT 1 FROM (SELECT {} FROM {} LIMIT {SAMPLE}) AS sample WHERE {} LIMIT 1",
                 quote(column),
                 table.quoted(),
-                holds.collect::<Vec<_>>().join(" OR ")
+                holds_any(column, separators)
             );
             if !session.query(&sql).await?.is_empty() {
                 let message = format!(
-                    "values of {column:?} hold the key's separator, so a sweep would miss their \
-                     keys; write the placeholder as {{{column}|any}}"
+                    "values of {column:?} hold the key's separator, so the daemon has to remember their \
+                     keys for sweeps; if they are many, write the placeholder as {{{column}|any}}"
                 );
                 findings.of_rule(Level::Warning, rule, message);
             }

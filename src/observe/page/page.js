@@ -32,6 +32,9 @@ function show(status) {
   const { dead = 0, ...waiting } = status.queues;
   const troubles = (kind, className) =>
     Object.entries(kind).map(([part, why]) => element("li", `${part}: ${why}`, className));
+  const slow = Object.entries(status.unfinished)
+    .filter(([, seconds]) => seconds >= 1)
+    .map(([what, seconds]) => element("li", `${what}: unfinished for ${duration(seconds)}`, "warn"));
   document.title = `cachetail ${status.name}`;
   set("name", status.name);
   set("state", status.ready ? "ready" : "not ready", status.ready ? "good" : "bad");
@@ -43,7 +46,7 @@ function show(status) {
   set("position", status.position ?? "none");
   set("version", status.version);
   document.getElementById("troubles")
-    .replaceChildren(...troubles(status.problems, "bad"), ...troubles(status.warnings, "warn"));
+    .replaceChildren(...troubles(status.problems, "bad"), ...troubles(status.warnings, "warn"), ...slow);
   document.getElementById("rules")
     .replaceChildren(...status.rules.map((rule) => row(rule, status.figures[rule.name])));
 }

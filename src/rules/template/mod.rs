@@ -14,6 +14,8 @@ pub use render::{Bound, Columns, Rendering};
 pub use filter::Filter;
 pub use shape::escape;
 
+use crate::source::Column;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Template {
     written: String,
@@ -63,6 +65,24 @@ impl Template {
     pub fn has_default(&self) -> bool {
         let mut filters = self.placeholders().flat_map(|p| &p.filters);
         filters.any(|filter| matches!(filter, Filter::Default(_)))
+    }
+
+    /// Whether rows that the server tells apart by this column have different keys.
+    pub fn tells_apart(&self, column: &Column) -> bool {
+        let keeps = |filter: &Filter| match filter {
+            Filter::Hex | Filter::Uuid { .. } | Filter::Md5 => true,
+            Filter::Lower | Filter::Upper => column.collation.is_none() || column.ignores_case(),
+            Filter::Trim | Filter::Date(_) | Filter::Default(_) => false,
+        };
+        (self.placeholders()).any(|it| column.is_named(&it.column) && it.filters.iter().all(keeps))
+    }
+
+    /// Whether the two differ in their placeholders at most.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let alike = |pair: (&Part, &Part)| {
+            matches!(pair, (Part::Placeholder(_), Part::Placeholder(_))) || pair.0 == pair.1
+        };
+        self.parts.len() == other.parts.len() && self.parts.iter().zip(&other.parts).all(alike)
     }
 
     /// Whether any letter or digit tells its keys from other keys.

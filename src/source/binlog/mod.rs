@@ -3,6 +3,7 @@
 mod cursor;
 mod decode;
 mod event;
+mod lookout;
 mod reader;
 mod stream;
 mod tables;
@@ -22,6 +23,8 @@ pub enum Change<'a> {
     /// A statement on any table, followed or not, with its time in Unix seconds. What it means
     /// for the rows of followed tables comes after it, as `Table`.
     Ddl(&'a Ddl, u32),
+    /// A table was rebuilt with the same rows and columns.
+    Rebuilt(&'a TableName),
     /// Some rows that the log has shown, of the transaction that begins here, were rolled back.
     Undone(&'a Position),
     /// The rows from here to `XaPrepare` take effect only with an `XaCommit` of the same id.
@@ -45,6 +48,9 @@ pub enum Cause {
     Xa,
     Undone,
     Gap,
+    Unlogged,
+    /// The rule could not be swept when it had to be, and has been edited since.
+    Missed,
 }
 
 impl Cause {
@@ -59,6 +65,8 @@ impl Cause {
             Self::Xa => "xa",
             Self::Undone => "rollback",
             Self::Gap => "gap",
+            Self::Unlogged => "unlogged",
+            Self::Missed => "missed",
         }
     }
 
@@ -78,6 +86,8 @@ impl Cause {
             Self::Xa => "an XA transaction's rows are unknown or too many to keep",
             Self::Undone => "rows that were rolled back are in the log",
             Self::Gap => "part of the log is missing",
+            Self::Unlogged => "changes were kept out of the log",
+            Self::Missed => "it had missed a sweep",
         }
     }
 }

@@ -1,13 +1,12 @@
-//! The connection that carries the log: the dump request, heartbeats, checksums and switchovers.
+//! The connection that carries the log: the dump request, heartbeats and checksums.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
 use mysql_async::binlog::events::Event;
 use mysql_async::{BinlogStream, BinlogStreamRequest};
-use tokio_util::task::AbortOnDropHandle;
 
+use super::lookout::Lookout;
 use crate::endpoint::Endpoint;
 use crate::source::error::{self, Error};
 use crate::source::session::within;
@@ -17,11 +16,9 @@ use crate::source::{Position, Server};
 const SESSION: &str = "SET @master_heartbeat_period = 250000000, \
     @source_heartbeat_period = 250000000, @mariadb_slave_capability = 4, net_write_timeout = 600";
 
-const IDENTIFY_EVERY: Duration = Duration::from_secs(5);
-
 pub struct Stream {
     events: BinlogStream,
-    switchover: AbortOnDropHandle<()>,
+    pub lookout: Lookout,
 }
 
 impl Stream {
@@ -33,7 +30,7 @@ impl Stream {
     ) -> Result<Self, Error> {
         server.session.query(SESSION).await?;
         let request = BinlogStreamRequest::new(server_id);
-        let request = match &from.gtids {
+        let request = match server.skipped(from).await? {
             Some(gtids) if server.is_mariadb() => {
                 let state = format!("SET @slave_connect_state = '{gtids}'");
                 server.session.query(&state).await?;
@@ -44,7 +41,7 @@ impl Stream {
                 .with_filename(from.file.as_bytes())
                 .with_pos(from.offset),
         };
-        let switchover = switchover(endpoint.clone(), server.identity());
+        let lookout = Lookout::new(endpoint, server.log_end(from.era).await?);
         let stream = server.session.0.get_binlog_stream(request);
         match within(Duration::from_secs(5), stream).await {
             Err(error) if error::code(&error) == error::ACCESS_DENIED => {
@@ -52,20 +49,19 @@ impl Stream {
             }
             result => Ok(Self {
                 events: result?,
-                switchover: AbortOnDropHandle::new(tokio::spawn(switchover)),
+                lookout,
             }),
         }
     }
 
-    pub async fn next(&mut self) -> Result<Event, Error> {
-        match self.ready()? {
-            Some(event) => Ok(event),
-            // Heartbeats bring us here often enough.
-            None if self.switchover.is_finished() => {
-                Err(Error::Away("another server answers at this address".into()))
-            }
-            None => Ok(self.events.next().await.ok_or_else(ended)??),
+    /// `reach` says how far the events so far have led.
+    pub async fn next(&mut self, reach: impl FnOnce() -> Position) -> Result<Event, Error> {
+        if let Some(event) = self.ready()? {
+            return Ok(event);
         }
+        // Heartbeats bring us here often enough.
+        self.lookout.check(reach)?;
+        Ok(self.events.next().await.ok_or_else(ended)??)
     }
 
     /// The next event, if it is here already.
@@ -74,18 +70,6 @@ impl Stream {
         match self.events.next().now_or_never() {
             Some(event) => Ok(Some(event.ok_or_else(ended)??)),
             None => Ok(None),
-        }
-    }
-}
-
-/// Returns once the address leads to another server. The one that is followed may live on, and
-/// keep its connections, while no change comes to it any more.
-async fn switchover(endpoint: Endpoint, followed: Arc<str>) {
-    loop {
-        tokio::time::sleep(IDENTIFY_EVERY).await;
-        let server = Server::connect(&endpoint).await;
-        if server.is_ok_and(|server| server.identity() != followed) {
-            return;
         }
     }
 }

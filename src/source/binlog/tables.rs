@@ -65,6 +65,11 @@ impl Tables {
         }
     }
 
+    /// Call this between transactions too.
+    pub fn forget_ids(&mut self) {
+        self.ids.clear();
+    }
+
     fn is_followed(&self, name: &TableName) -> bool {
         self.catalog.get(name).is_some() || self.mapped.contains(name)
     }
@@ -100,7 +105,7 @@ impl Tables {
         self.complete(server, era).await
     }
 
-    async fn read(&mut self, names: Vec<TableName>, at: &Position) -> Result<(), Error> {
+    pub async fn read(&mut self, names: Vec<TableName>, at: &Position) -> Result<(), Error> {
         let mut server = self.connect(at).await?;
         Arc::make_mut(&mut self.catalog)
             .read(&mut server, names, at.era)
@@ -196,6 +201,21 @@ impl Tables {
         let names = self.catalog.iter().map(|(name, _)| name);
         let names = names.filter(|name| name.database == database);
         names.map(|name| (name.clone(), Effect::Rows)).collect()
+    }
+
+    /// Follows a statement that leaves these tables' columns alone, but may have dropped an index.
+    pub async fn reindex(&mut self, names: &[TableName], at: &Position) -> Result<(), Error> {
+        let has_indexes =
+            |name: &&TableName| (self.catalog.get(name)).is_some_and(|layout| layout.exists());
+        let names: Vec<_> = names.iter().filter(has_indexes).cloned().collect();
+        if !names.is_empty() {
+            let mut server = self.connect(at).await?;
+            let catalog = Arc::make_mut(&mut self.catalog);
+            catalog.read_indexes(&mut server, names).await?;
+            catalog.share(|layout| at.covers(&layout.read_at));
+            self.ids.clear();
+        }
+        Ok(())
     }
 
     /// Follows a DDL statement that ends at `reach`.

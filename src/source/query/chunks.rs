@@ -55,6 +55,15 @@ impl<'a> Chunks<'a> {
         })
     }
 
+    /// If the table can only be read in one chunk, has that hold just the first rows that meet
+    /// `condition`.
+    pub fn if_whole_only(mut self, condition: &str, count: usize) -> Self {
+        if self.key.is_empty() {
+            self.select += &format!(" WHERE {condition} LIMIT {count}");
+        }
+        self
+    }
+
     /// Up to `count` rows behind the key `after`, or from the first row if that is empty.
     pub async fn read(&self, after: &[Parameter], count: usize) -> Result<Page, Error> {
         let names: Vec<_> = self.key.iter().map(|(_, name, _)| name.as_str()).collect();
@@ -83,4 +92,13 @@ impl<'a> Chunks<'a> {
         };
         Some(self.key.iter().map(value).collect())
     }
+}
+
+/// A condition for the rows whose column holds one of these ASCII characters.
+pub fn holds_any(column: &str, characters: &[u8]) -> String {
+    let text = format!("CAST(CONVERT({} USING utf8mb4) AS BINARY)", quote(column));
+    let tests = characters
+        .iter()
+        .map(|byte| format!("INSTR({text}, x'{byte:02x}')"));
+    Vec::from_iter(tests).join(" OR ")
 }

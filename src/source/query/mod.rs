@@ -11,7 +11,7 @@ use mysql_async::prelude::Queryable;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-pub use chunks::Chunks;
+pub use chunks::{Chunks, holds_any};
 pub use parameter::Parameter;
 
 use super::session::within;

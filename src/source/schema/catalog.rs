@@ -89,7 +89,38 @@ impl Catalog {
     ) -> Result<(), Error> {
         let mut names = Self::list(server).await?;
         names.retain(|name| self.get(name).is_none() && tables.contains(name));
-        self.read(server, names, era).await
+        self.read(server, names, era).await?;
+        let unread = self
+            .iter()
+            .filter(|(_, it)| it.exists() && it.unique_keys.is_none());
+        let unread: Vec<_> = unread.map(|(name, _)| name.clone()).collect();
+        self.read_indexes(server, unread).await
+    }
+
+    /// Reads the unique indexes of these tables as they are now, and leaves the rest as it is.
+    pub async fn read_indexes(
+        &mut self,
+        server: &mut Server,
+        names: Vec<TableName>,
+    ) -> Result<(), Error> {
+        // Tables that shared a layout go on doing so, if their indexes are alike.
+        let mut updated = HashMap::new();
+        for name in names {
+            let unique_keys = describe(&mut server.session, &name).await?.unique_keys;
+            if let Some(layout) = self.layouts.get_mut(&name) {
+                let twin = updated.entry((address(layout), unique_keys.clone()));
+                // The old layout is kept, so that no other takes its address.
+                let (new, _) = twin.or_insert_with(|| {
+                    let new = Layout {
+                        unique_keys,
+                        ..Layout::clone(layout)
+                    };
+                    (Arc::new(new), layout.clone())
+                });
+                *layout = new.clone();
+            }
+        }
+        Ok(())
     }
 
     /// Reads these tables as they are now, and any parents of theirs that are not here yet.

@@ -18,6 +18,9 @@ pub struct Layout {
     /// The names of the primary key's columns, in the table's order.
     #[serde(default)]
     pub primary_key: Vec<String>,
+    /// The columns of each other unique index, unless they have not been read.
+    #[serde(default)]
+    pub unique_keys: Option<Vec<Vec<String>>>,
     pub foreign_keys: Vec<ForeignKey>,
     /// In a system-versioned table, the logged column that tells current rows from their history.
     #[serde(default)]
@@ -59,17 +62,32 @@ impl Layout {
         all.find(|column| column.is_named(name))
     }
 
+    /// Whether no two rows can agree in all of the columns that `has` accepts, unless one is NULL.
+    pub fn is_unique(&self, has: impl Fn(&Column) -> bool) -> bool {
+        let has = |name: &String| self.index_of(name).is_some_and(|at| has(&self.columns[at]));
+        let mut keys = (self.unique_keys.iter().flatten()).chain([&self.primary_key]);
+        keys.any(|key| !key.is_empty() && key.iter().all(has))
+    }
+
     /// All of it but when it was read.
     pub(super) fn definition(&self) -> impl Hash + Eq {
         let Self {
             columns,
             gone,
             primary_key,
+            unique_keys,
             foreign_keys,
             row_end,
             read_at: _,
         } = self;
-        (columns, gone, primary_key, foreign_keys, row_end)
+        (
+            columns,
+            gone,
+            primary_key,
+            unique_keys,
+            foreign_keys,
+            row_end,
+        )
     }
 
     /// Whether every value under this layout is still there, unchanged, under `newer`.
@@ -107,6 +125,7 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Layout,
     let mut layout = Layout {
         primary_key: primary.map(|row| row.named(&["Field"])).collect(),
         columns: columns.iter().map(|row| column(row, &definition)).collect(),
+        unique_keys: Some(unique_keys(sql)),
         foreign_keys: foreign_keys(sql),
         ..Layout::default()
     };
@@ -140,6 +159,15 @@ fn row_end(mut sql: Parser, layout: &Layout) -> Option<usize> {
         Some(period) => layout.index_of(period.last()?),
         None => is_versioned.then_some(layout.columns.len() + 1),
     }
+}
+
+/// Those that are made of whole columns.
+fn unique_keys(mut sql: Parser) -> Vec<Vec<String>> {
+    let mut keys = Vec::new();
+    while sql.seek("UNIQUE") && sql.eat("KEY") && sql.name().is_some() {
+        keys.extend(sql.names());
+    }
+    keys
 }
 
 fn foreign_keys(mut sql: Parser) -> Vec<ForeignKey> {

@@ -23,6 +23,10 @@ impl TableSet {
         places
     }
 
+    pub fn patterns(&self) -> &[TablePattern] {
+        &self.patterns
+    }
+
     pub fn contains(&self, name: &TableName) -> bool {
         !self.matching(name).is_empty()
     }

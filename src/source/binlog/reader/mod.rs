@@ -14,7 +14,7 @@ use super::event::Raw;
 use super::stream::Stream;
 use super::tables::Tables;
 use crate::source::row::Scratch;
-use crate::source::{Catalog, Error, Position, Server, Settings, TableSet};
+use crate::source::{Catalog, Error, Fault, Position, Server, Settings, TableName, TableSet};
 
 /// How long a link may be silent, heartbeats and all. It doubles each time in a row, since one
 /// huge event on a slow link looks the same.
@@ -32,9 +32,12 @@ const LULL: Duration = Duration::from_millis(1);
 pub struct Reader {
     settings: Arc<Settings>,
     server_id: u32,
+    serves_cache: bool,
     cursor: Cursor,
     tables: Tables,
     stream: Option<Stream>,
+    /// Where the log was last seen to end, when the stream was lost.
+    seen_end: Option<Position>,
     next: Option<Raw>,
     scratch: Scratch,
     patience: Duration,
@@ -59,10 +62,12 @@ impl Reader {
         Self {
             // The upper half is clear of the ids that people give to servers.
             server_id: fastrand::u32(1 << 31..),
+            serves_cache: false,
             cursor: Cursor::new(position),
             tables: Tables::new(settings.clone(), tables, catalog),
             settings,
             stream: None,
+            seen_end: None,
             next: None,
             scratch: Scratch::default(),
             patience: PATIENCE,
@@ -74,8 +79,12 @@ impl Reader {
         }
     }
 
-    pub fn use_server_id(&mut self, server_id: Option<u32>) {
-        self.server_id = server_id.unwrap_or(self.server_id);
+    /// Makes this the reader that the cache depends on. It has the configured server id, and finds
+    /// a gap even where a failover has lost only changes that it had not come to. The log is
+    /// known to have gone as far as `reached`.
+    pub fn serve_cache(&mut self, reached: Position) {
+        self.server_id = self.settings.server_id.unwrap_or(self.server_id);
+        (self.serves_cache, self.seen_end) = (true, Some(reached));
     }
 
     /// The end of the last whole transaction.
@@ -99,12 +108,14 @@ impl Reader {
 
     /// Opens the stream, at the start of the transaction that was under way if any was.
     pub async fn connect(&mut self) -> Result<(), Error> {
-        (self.stream, self.next, self.in_payload) = (None, None, false);
+        self.seen_end = (self.stream.take().map(|it| it.lookout.end())).or(self.seen_end.take());
+        (self.next, self.in_payload) = (None, false);
         let mut server = Server::connect(&self.settings.endpoint).await?;
         let tables: Vec<_> = self.catalog().iter().map(|(name, _)| name).collect();
-        let faults = server.faults(&tables).await?;
-        if !faults.is_empty() {
-            return Err(Error::Unfit(faults.join("; and ")));
+        Fault::refuse(&server.faults(&tables).await?)?;
+        // Readers may have cached what the last server had, whether or not we got to read it.
+        if let Some(end) = self.seen_end.as_ref().filter(|_| self.serves_cache) {
+            server.continues(end).await?;
         }
         let from = server.resume(self.position(), &self.reach()).await?;
         self.tables.complete(&mut server, from.era).await?;
@@ -124,12 +135,23 @@ impl Reader {
         Ok(!self.pausing)
     }
 
+    /// Reads the layouts of tables that have changed outside the log, and says whether it did.
+    /// Inside a transaction it cannot, like [`Self::follow`].
+    pub async fn reread(&mut self, tables: &[TableName]) -> Result<bool, Error> {
+        self.pausing = self.cursor.is_in_transaction();
+        if !self.pausing {
+            (self.tables.read(tables.into(), self.cursor.position())).await?;
+            self.tables.forget_ids();
+        }
+        Ok(!self.pausing)
+    }
+
     /// Gives up on what lies between here and the end of the log, and begins a new era there.
     pub async fn skip_to_end(&mut self) -> Result<(), Error> {
         let mut server = Server::connect(&self.settings.endpoint).await?;
         let end = server.log_end(Position::new_era()).await?;
         self.tables.read_all(&mut server, end.era).await?;
-        (self.cursor, self.stream) = (Cursor::new(end), None);
+        (self.cursor, self.stream, self.seen_end) = (Cursor::new(end), None, None);
         Ok(())
     }
 
@@ -138,7 +160,8 @@ impl Reader {
         let (Some(stream), None) = (&mut self.stream, &self.next) else {
             return Ok(());
         };
-        let Ok(event) = timeout(self.patience, stream.next()).await else {
+        let next = stream.next(|| self.cursor.reach());
+        let Ok(event) = timeout(self.patience, next).await else {
             self.patience = (self.patience * 2).min(PATIENCE * 100);
             return Err(Error::Away("the heartbeats have stopped".into()));
         };

@@ -2,6 +2,7 @@
 
 use super::Reader;
 use crate::source::binlog::event::Query;
+use crate::source::schema::optimized;
 use crate::source::value::Charset;
 use crate::source::{Catalog, Cause, Change, Ddl, Error, Statement, Verb};
 
@@ -12,11 +13,20 @@ impl Reader {
         time: u32,
         emit: &mut impl FnMut(Change, &Catalog),
     ) -> Result<(), Error> {
-        let (statement, ddl) = self.classify(&query).await?;
+        let (statement, ddl) = self.classify(&query, emit).await?;
         if let Some(ddl) = &ddl {
             emit(Change::Ddl(ddl, time), self.catalog());
         }
         let reach = self.reach();
+        if let Some(Ddl {
+            tables,
+            redefines: false,
+            verb: Verb::Alter | Verb::CreateIndex | Verb::DropIndex,
+            ..
+        }) = &ddl
+        {
+            self.tables.reindex(tables, &reach).await?;
+        }
         match statement {
             Statement::Harmless => {}
             Statement::Begin => self.cursor.begin(),
@@ -63,7 +73,11 @@ impl Reader {
         Ok(())
     }
 
-    async fn classify(&mut self, query: &Query<'_>) -> Result<(Statement, Option<Ddl>), Error> {
+    async fn classify(
+        &mut self,
+        query: &Query<'_>,
+        emit: &mut impl FnMut(Change, &Catalog),
+    ) -> Result<(Statement, Option<Ddl>), Error> {
         let Ok((backslash_escapes, collation)) = query.dialect() else {
             return Ok((Statement::Unknown, None));
         };
@@ -80,6 +94,12 @@ impl Reader {
             String::from_utf8_lossy(query.database),
         );
         let statement = Statement::classify(&sql, &database, backslash_escapes);
+        for table in optimized(&sql, &database) {
+            emit(
+                Change::Rebuilt(&table.folded(self.tables.folds_names)),
+                self.catalog(),
+            );
+        }
         let ddl = Ddl::describe(&statement, &sql, &database, self.tables.folds_names);
         Ok((statement, ddl))
     }

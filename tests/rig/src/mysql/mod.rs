@@ -139,6 +139,12 @@ impl MySql {
         self.process = launch(self.server, self.dir.path(), &self.port, &self.flags);
     }
 
+    /// The same with other extra flags than before.
+    pub fn restart_with(&mut self, flags: &[&str]) {
+        self.flags = flags.iter().map(ToString::to_string).collect();
+        self.restart();
+    }
+
     /// The name and size of each binlog, oldest first.
     fn binlogs(&self) -> Vec<(String, String)> {
         let logs = self.session().text_rows("SHOW BINARY LOGS").into_iter();

@@ -1,18 +1,22 @@
-//! Finds out whether the source and the rules can work together.
+//! Finds out whether the source and the rules can work together: for `check`, at the start, at a
+//! reload, and then for as long as the daemon runs.
+
+mod checker;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use checker::Checker;
+
 use crate::config::Config;
 use crate::rules::{self, Finding, Rules, Severity};
-use crate::source::{Catalog, Error, Position, Queries, Reader, Server};
+use crate::source::{Catalog, Error, Fault, Position, Queries, Server};
 
 /// The source as it is now.
 pub struct Survey {
     pub end: Position,
     pub catalog: Arc<Catalog>,
-    /// What keeps the server from being followed.
-    pub faults: Vec<String>,
+    pub faults: Vec<Fault>,
     pub warning: Option<&'static str>,
     pub findings: Vec<Finding>,
 }
@@ -43,29 +47,22 @@ pub async fn survey(config: &Config) -> Result<Survey, Error> {
     let patterns = config.rules.tables();
     let tables = Catalog::list(&mut server).await?;
     let mapped = tables.iter().filter(|name| patterns.contains(name));
-    let mut faults = server.faults(&mapped.collect::<Vec<_>>()).await?;
-    if server.variable("log_bin") != "ON" {
-        return Err(Error::Unfit(faults.join("; and ")));
-    }
-
-    if let Err(Error::Unfit(fault)) = server.try_grants(patterns.unmatched(&tables)).await {
-        faults.push(fault);
-    }
+    let mapped = Arc::from_iter(mapped.cloned());
+    let faults =
+        (Checker::default().faults(&mut server, &config.mysql, &patterns, &mapped)).await?;
+    let end = match server.log_end(Position::new_era()).await {
+        Err(Error::Unfit(_)) if !faults.is_empty() => {
+            return Err(Error::Unfit(Fault::join(&faults)));
+        }
+        end => end?,
+    };
+    let mut catalog = Catalog::default();
+    catalog.complete(&mut server, &patterns, end.era).await?;
+    let catalog = Arc::new(catalog);
     let warning = (!server.shows_visibility()).then_some(
         "with neither GTIDs nor performance_schema, a stalled commit cannot be told from a visible \
          one; turn one of them on, or set mysql.replica_lag to the longest wait for semi-sync",
     );
-    let end = server.log_end(Position::new_era()).await?;
-    let mut catalog = Catalog::default();
-    catalog.complete(&mut server, &patterns, end.era).await?;
-    let catalog = Arc::new(catalog);
-    if faults.is_empty() {
-        let mut reader = Reader::new(config.mysql.clone(), patterns, end.clone(), catalog.clone());
-        match async { reader.connect().await.and(reader.wait().await) }.await {
-            Err(Error::Unfit(fault)) => faults.push(fault),
-            result => result?,
-        }
-    }
     let mut findings = describe_queries(config).await?;
     findings.extend(rules::review(&config.rules, &catalog, &tables));
     Ok(Survey {

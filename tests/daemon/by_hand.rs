@@ -1,0 +1,58 @@
+//! Keys that a command has removed come back with an older snapshot of Redis.
+
+use rig::{Server, require, wait_for};
+
+use crate::shop::{Shop, U, U_KEYS};
+
+/// Redis goes back to before the command, and the daemon is to remove the keys once more.
+fn undo(mut shop: Shop, command: &[&str], daemon_runs: bool) {
+    shop.settle();
+    if !daemon_runs {
+        shop.daemon.terminate();
+    }
+    shop.redis.save();
+    let output = shop.daemon.cli(command);
+    assert!(
+        output.code == 0 && !output.stderr.contains("warning"),
+        "{output:?}"
+    );
+    assert!(!shop.redis.has("u:1"));
+    shop.redis.restart();
+    if !daemon_runs {
+        shop.daemon.start();
+    }
+    wait_for("the repair", || !shop.redis.has("u:1"));
+    assert!(shop.redis.has("session:1"));
+}
+
+fn cached(rules: &str) -> Shop {
+    let shop = Shop::start("", rules);
+    shop.redis.fill(U_KEYS.into_iter().chain(["session:1"]));
+    shop
+}
+
+#[test]
+fn a_sweep_is_repaired() {
+    require!(Server::MySql84, Server::Redis);
+    undo(cached(U), &["sweep", "u"], true);
+}
+
+#[test]
+fn a_sweep_is_repaired_though_no_daemon_ran_then() {
+    require!(Server::MySql84, Server::Redis);
+    undo(cached(U), &["sweep", "u"], false);
+}
+
+#[test]
+fn a_replay_of_dead_letters_is_repaired() {
+    require!(Server::MySql84, Server::Redis);
+    let shop = cached(&format!("[retry]\ndelays = []\n{U}double_delete = false"));
+    (shop.redis).command::<()>(&["ACL", "SETUSER", "default", "resetkeys", "~cachetail:*"]);
+    shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
+    wait_for("the dead letter", || {
+        shop.daemon.metric("cachetail_dead_letters_total", &[]) == 1.0
+    });
+    shop.redis
+        .command::<()>(&["ACL", "SETUSER", "default", "allkeys"]);
+    undo(shop, &["dlq", "replay"], true);
+}
