@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tracing::info;
 
 use super::batch::Batch;
 use super::missed::ANY;
@@ -49,6 +50,13 @@ impl Searcher {
     pub fn remember(&self, term: &Term, rule: &Rule, key: HiddenKey) {
         let is_new = term.hidden(rule, |hidden| hidden.keys.lack(&key));
         let overflows = |hidden: &mut Hidden| {
+            if hidden.keys.is_empty() {
+                info!(
+                    rule = &*rule.name,
+                    "a value holds its key's separator, so that key is remembered for sweeps; if \
+                     many do, mark the placeholder, as in {{column|any}}"
+                );
+            }
             hidden.keys.add(key);
             hidden.keys.are_too_many
         };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join};
 use futures_util::{FutureExt, StreamExt, stream};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tracing::debug;
 
@@ -27,6 +28,8 @@ pub struct Worker {
     pub cache: Arc<Cache>,
     pub queries: Queries,
     pub semaphores: Semaphores,
+    /// For the locks and queries of all retries together, which would else crowd out the rest.
+    retry_room: Semaphore,
 }
 
 /// The rules that some work is done under.
@@ -50,6 +53,7 @@ impl Worker {
     fn holding_as(holder: String, cache: Arc<Cache>, config: &Config) -> Self {
         Self {
             semaphores: Semaphores::new(cache.clone(), config, holder),
+            retry_room: Semaphore::new(2 * UNITS_AT_ONCE),
             cache,
             queries: Queries::new(config.mysql.clone()),
         }
@@ -82,6 +86,12 @@ impl Worker {
 
     /// Carries out safe forms, as a retry does, and returns what failed again.
     pub async fn repeat(&self, operations: &[Operation], rules: Arc<Rules>) -> Vec<Failure> {
+        let slow = operations.iter().filter(|it| it.is_slow());
+        let units = slow
+            .map(|it| it.keys().len())
+            .sum::<usize>()
+            .min(UNITS_AT_ONCE);
+        let _room = self.retry_room.acquire_many(units as u32).await;
         let operations = operations.iter().cloned().map(Arc::new).collect();
         self.job(rules).perform(operations).await
     }
@@ -117,9 +127,11 @@ impl Job<'_> {
         metrics::lock_wait_seconds(&unit.rule).record(began.elapsed());
         match held {
             Ok(held) => {
+                let rule = unit.rule.clone();
                 let failures = self.unlocked(unit, Some(&held)).await;
-                // If this fails, the lease ends by itself.
-                let _ = held.release().await;
+                if let Err(error) = held.release().await {
+                    debug!(rule = &*rule, "a lock is left to expire: {error}");
+                }
                 failures
             }
             Err(error) => {

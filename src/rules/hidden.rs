@@ -39,6 +39,10 @@ pub struct HiddenKeys {
 }
 
 impl HiddenKeys {
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
     /// Whether [`Self::add`] would change anything.
     pub fn lack(&self, key: &HiddenKey) -> bool {
         !self.are_too_many && !self.keys.contains(key)

@@ -99,8 +99,8 @@ fn what_a_sweep_cannot_tell_is_pointed_out_and_left() {
     shop.redis.fill(["cachetail:kept"]);
     shop.check(
         "TRUNCATE u; TRUNCATE t",
-        &["t:a", "any:a:b"],
-        &["1", "t:a:b"],
+        &["t:a", "t:a:b", "any:a:b"],
+        &["1", "t:a:c"],
     );
     assert!(shop.redis.has("cachetail:kept"));
     assert!(
