@@ -1,4 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
+<!-- The programs that the benchmark compares cachetail with. `benches/peers/build` builds them. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>cachetail</groupId>
@@ -6,7 +7,10 @@
   <version>1</version>
 
   <properties>
-    <debezium.version>3.7.1.Final</debezium.version>
+    <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <maven.compiler.release>25</maven.compiler.release>
+    <debezium.version>3.8.0.Final</debezium.version>
+    <slf4j.version>2.0.20</slf4j.version>
   </properties>
 
   <dependencies>
@@ -14,6 +18,13 @@
       <groupId>io.debezium</groupId>
       <artifactId>debezium-embedded</artifactId>
       <version>${debezium.version}</version>
+      <exclusions>
+        <!-- Kafka's sample connectors, which the engine does not use. -->
+        <exclusion>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-file</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <!-- Brings mysql-binlog-connector-java, which the bare loop uses directly. -->
     <dependency>
@@ -41,10 +52,59 @@
       <artifactId>jedis</artifactId>
       <version>8.0.2</version>
     </dependency>
+    <!-- Named so that it wins over the older ones that the peers ask for. -->
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-api</artifactId>
+      <version>${slf4j.version}</version>
+    </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
-      <version>1.7.36</version>
+      <version>${slf4j.version}</version>
     </dependency>
   </dependencies>
+
+  <build>
+    <sourceDirectory>src</sourceDirectory>
+    <directory>../../target/peers</directory>
+    <plugins>
+      <plugin>
+        <artifactId>maven-enforcer-plugin</artifactId>
+        <version>3.7.0</version>
+        <configuration>
+          <rules>
+            <requireJavaVersion>
+              <version>[25,)</version>
+            </requireJavaVersion>
+            <requireMavenVersion>
+              <version>[3.10,)</version>
+            </requireMavenVersion>
+          </rules>
+        </configuration>
+        <executions>
+          <execution>
+            <goals>
+              <goal>enforce</goal>
+            </goals>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-compiler-plugin</artifactId>
+        <version>3.16.0</version>
+        <configuration>
+          <compilerArgs>
+            <arg>-Xlint:all</arg>
+            <arg>-Werror</arg>
+            <arg>-proc:none</arg>
+          </compilerArgs>
+        </configuration>
+      </plugin>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.11.0</version>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -38,21 +38,22 @@ final class BareLoop {
     }
 
     private void handle(Event event) {
-        EventData data = event.getData();
         List<String> keys = new ArrayList<>();
-        if (data instanceof TableMapEventData map && map.getTable().equals(table)) {
-            tableId = map.getTableId();
-        } else if (data instanceof UpdateRowsEventData update && update.getTableId() == tableId) {
-            for (var row : update.getRows()) {
-                keys.add(unlinker.key(row.getKey()[0]));
-                if (!row.getKey()[0].equals(row.getValue()[0])) {
-                    keys.add(unlinker.key(row.getValue()[0]));
+        switch (event.<EventData>getData()) {
+            case TableMapEventData map when map.getTable().equals(table) -> tableId = map.getTableId();
+            case UpdateRowsEventData update when update.getTableId() == tableId -> {
+                for (var row : update.getRows()) {
+                    keys.add(unlinker.key(row.getKey()[0]));
+                    if (!row.getKey()[0].equals(row.getValue()[0])) {
+                        keys.add(unlinker.key(row.getValue()[0]));
+                    }
                 }
             }
-        } else if (data instanceof WriteRowsEventData insert && insert.getTableId() == tableId) {
-            insert.getRows().forEach(row -> keys.add(unlinker.key(row[0])));
-        } else if (data instanceof DeleteRowsEventData delete && delete.getTableId() == tableId) {
-            delete.getRows().forEach(row -> keys.add(unlinker.key(row[0])));
+            case WriteRowsEventData insert when insert.getTableId() == tableId ->
+                insert.getRows().forEach(row -> keys.add(unlinker.key(row[0])));
+            case DeleteRowsEventData delete when delete.getTableId() == tableId ->
+                delete.getRows().forEach(row -> keys.add(unlinker.key(row[0])));
+            case null, default -> {}
         }
         if (!keys.isEmpty()) {
             unlinker.unlink(keys);

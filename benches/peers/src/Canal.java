@@ -48,7 +48,7 @@ final class Canal extends AbstractCanalLifeCycle implements CanalEventSink<List<
             if (entry.getEntryType() == CanalEntry.EntryType.ROWDATA) {
                 for (CanalEntry.RowData row : rows(entry)) {
                     var columns = row.getAfterColumnsCount() > 0 ? row.getAfterColumnsList() : row.getBeforeColumnsList();
-                    keys.add(unlinker.key(columns.get(0).getValue()));
+                    keys.add(unlinker.key(columns.getFirst().getValue()));
                 }
             }
         }

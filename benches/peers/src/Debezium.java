@@ -44,12 +44,11 @@ public final class Debezium {
                 .using(settings(round))
                 .notifying((events, committer) -> {
                     unlinker.unlink(keys(events, unlinker));
-                    committer.markProcessed(events.get(events.size() - 1));
+                    committer.markProcessed(events.getLast());
                     committer.markBatchFinished();
                 })
                 .build();
-        Thread thread = new Thread(engine);
-        thread.start();
+        Thread thread = Thread.ofPlatform().start(engine);
         return () -> {
             engine.close();
             thread.join();

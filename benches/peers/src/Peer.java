@@ -1,5 +1,5 @@
 import java.io.IOException;
-import java.io.StringReader;
+import java.io.Reader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Properties;
@@ -10,7 +10,7 @@ import java.util.Properties;
  * <p>Each new version of the file ends the round under way and begins another, so that a backlog
  * can be read again by a warm JVM. An empty file begins none.
  */
-public final class Peer {
+final class Peer {
     static final String HOST = "127.0.0.1";
     static final String USER = "cdc";
     static final String PASSWORD = "cdc-secret";
@@ -21,11 +21,11 @@ public final class Peer {
 
     private Peer() {}
 
-    public static void main(String[] arguments) throws Exception {
+    static void main(String[] arguments) throws Exception {
         Path file = Path.of(arguments[2]);
         while (true) {
             String text = Files.readString(file);
-            System.out.println("new round");
+            IO.println("new round");
             AutoCloseable round = text.isEmpty() ? () -> {} : begin(text);
             while (Files.readString(file).equals(text)) {
                 Thread.sleep(100);
@@ -56,7 +56,7 @@ public final class Peer {
 
     private static Properties parse(String text) throws IOException {
         Properties settings = new Properties();
-        settings.load(new StringReader(text));
+        settings.load(Reader.of(text));
         return settings;
     }
 }

@@ -31,7 +31,7 @@ final class Unlinker {
             while (waiting.size() > MOST_WAITING) {
                 wait();
             }
-        } catch (InterruptedException stopped) {
+        } catch (InterruptedException _) {
             Thread.currentThread().interrupt();
         }
         waiting.addAll(keys);
@@ -61,7 +61,7 @@ final class Unlinker {
                 }
             } catch (JedisException lost) {
                 System.err.println(lost);
-            } catch (InterruptedException stopped) {
+            } catch (InterruptedException _) {
                 return;
             }
         }
