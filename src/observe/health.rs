@@ -162,14 +162,7 @@ impl Health {
     /// Says which daemon this is and which rules it has, and starts their counters.
     pub fn introduce(&self, name: &str, rules: Arc<[Listed]>) {
         let mut report = self.state.lock();
-        for former in report.rules.iter() {
-            if !rules.iter().any(|rule| rule.name == former.name) {
-                metrics::rule_broken(&former.name).set(0);
-            }
-        }
-        rules
-            .iter()
-            .for_each(|rule| metrics::start_rule(&rule.name));
+        metrics::set_rules(rules.iter().map(|rule| rule.name.as_str()));
         (report.name, report.rules) = (name.into(), rules);
     }
 

@@ -9,12 +9,9 @@ use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
-use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::net::TcpListener;
 
-use super::{Health, Status, metrics, process};
-
-type Sources = (Health, PrometheusHandle);
+use super::{Health, Status, connections, metrics, process};
 
 /// Starts recording metrics, and serves them and the daemon's health in the background.
 pub async fn serve(address: SocketAddr, health: Health) -> Result<()> {
@@ -32,12 +29,13 @@ pub async fn serve(address: SocketAddr, health: Health) -> Result<()> {
         .route("/healthz", get(async || "alive\n"))
         .route("/readyz", get(ready))
         .route("/status", get(status))
-        .with_state((health, metrics::install()?));
-    tokio::spawn(axum::serve(listener, routes).into_future());
+        .with_state(health.clone());
+    metrics::start();
+    tokio::spawn(connections::accept(listener, routes, health));
     Ok(())
 }
 
-fn file(kind: &'static str, text: &'static str) -> MethodRouter<Sources> {
+fn file(kind: &'static str, text: &'static str) -> MethodRouter<Health> {
     let headers = [
         (CONTENT_TYPE, kind),
         (CONTENT_SECURITY_POLICY, "default-src 'self'"),
@@ -45,23 +43,23 @@ fn file(kind: &'static str, text: &'static str) -> MethodRouter<Sources> {
     get((headers, text))
 }
 
-async fn scrape(State((health, recorder)): State<Sources>) -> impl IntoResponse {
+async fn scrape(State(health): State<Health>) -> impl IntoResponse {
     // These grow with the clock, so they are right even while nothing else moves.
     let report = health.report();
     metrics::lag_seconds().set(report.lag_seconds);
     metrics::position_age_seconds().set(report.position_age_seconds);
     metrics::ready().set(u8::from(report.unready().is_empty()));
-    let text = recorder.render() + &process::render();
+    let text = metrics::render() + &process::render();
     ([(CONTENT_TYPE, "text/plain; version=0.0.4")], text)
 }
 
-async fn ready(State((health, _)): State<Sources>) -> (StatusCode, String) {
+async fn ready(State(health): State<Health>) -> (StatusCode, String) {
     match health.report().unready() {
         reasons if reasons.is_empty() => (StatusCode::OK, "ready\n".into()),
         reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons),
     }
 }
 
-async fn status(State((health, recorder)): State<Sources>) -> Json<Status> {
-    Json(Status::new(health.report(), &recorder.render()))
+async fn status(State(health): State<Health>) -> Json<Status> {
+    Json(Status::new(health.report(), &metrics::render()))
 }

@@ -1,37 +1,29 @@
 //! Every metric, with its name, labels and help text written once. No label ever holds a key.
 
-use std::time::Duration;
+use parking_lot::Mutex;
 
-use anyhow::Result;
-use metrics::{Counter, Gauge, Histogram};
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use super::registry::{Counter, Gauge, Histogram, Kind, Metric, Registry};
 
-const SECONDS: [f64; 14] = [
-    0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0, 3600.0,
-];
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry::new());
 
-/// Declares a function for each metric, which takes its labels.
+/// Declares a function for each metric, which takes its labels. `rule` must be the first of them.
 macro_rules! declare {
     ($($(#[doc = $help:literal])+ $name:ident($($label:ident),*) -> $kind:ident;)*) => {
         $(
             $(#[doc = $help])+
             pub fn $name($($label: &str),*) -> $kind {
-                declare!(@get $kind, declare!(@name $kind $name) $(, stringify!($label) => $label.to_owned())*)
+                static METRIC: Metric = Metric {
+                    name: declare!(@name $kind $name),
+                    help: concat!($($help),+),
+                    kind: Kind::$kind,
+                    labels: &[$(stringify!($label)),*],
+                };
+                $kind(REGISTRY.lock().series(&METRIC, &[$($label),*]))
             }
         )*
-
-        fn describe() {
-            $(declare!(@describe $kind, declare!(@name $kind $name), concat!($($help),+).trim());)*
-        }
     };
     (@name Counter $name:ident) => { concat!("cachetail_", stringify!($name), "_total") };
     (@name $kind:ident $name:ident) => { concat!("cachetail_", stringify!($name)) };
-    (@get Counter, $($rest:tt)*) => { metrics::counter!($($rest)*) };
-    (@get Gauge, $($rest:tt)*) => { metrics::gauge!($($rest)*) };
-    (@get Histogram, $($rest:tt)*) => { metrics::histogram!($($rest)*) };
-    (@describe Counter, $($rest:tt)*) => { metrics::describe_counter!($($rest)*) };
-    (@describe Gauge, $($rest:tt)*) => { metrics::describe_gauge!($($rest)*) };
-    (@describe Histogram, $($rest:tt)*) => { metrics::describe_histogram!($($rest)*) };
 }
 
 declare! {
@@ -82,7 +74,7 @@ declare! {
     keys_queued(rule) -> Counter;
     /// Letters tried again, by whether they were `done` or some of their keys `failed`.
     retries(rule, outcome) -> Counter;
-    /// Letters that ran out of retries. The rule is empty for a message that cannot be parsed.
+    /// Letters that ran out of retries. The rule is empty if it was removed, or the message cannot be parsed.
     dead_letters(rule) -> Counter;
     /// Letters in a queue of the retry ladder.
     queue_depth(store, queue) -> Gauge;
@@ -116,8 +108,15 @@ declare! {
     build_info(version) -> Gauge;
 }
 
+/// Says which rules are in force. The series of all others go.
+pub(super) fn set_rules<'a>(rules: impl Iterator<Item = &'a str> + Clone) {
+    let names = rules.clone().map(str::to_owned).collect();
+    REGISTRY.lock().set_rules(names);
+    rules.for_each(start_rule);
+}
+
 /// Starts a rule's counters at 0, without which Prometheus would miss their first rise.
-pub(super) fn start_rule(rule: &str) {
+fn start_rule(rule: &str) {
     let plain = [
         operations,
         keys_removed,
@@ -140,10 +139,11 @@ pub(super) fn start_rule(rule: &str) {
     for outcome in ["fresh", "stale", "absent", "changing", "failed"] {
         audits(rule, outcome).increment(0);
     }
-    rule_broken(rule).increment(0);
+    let _kept = rule_broken(rule);
 }
 
-fn start() {
+/// Makes the series that are there from the start.
+pub(super) fn start() {
     build_info(env!("CARGO_PKG_VERSION")).set(1);
     let counters = [
         rows(),
@@ -162,19 +162,7 @@ fn start() {
     let _empty = invalidation_seconds();
 }
 
-pub(super) fn install() -> Result<PrometheusHandle> {
-    let handle = PrometheusBuilder::new()
-        .set_buckets(&SECONDS)?
-        .install_recorder()?;
-    describe();
-    start();
-    let recorder = handle.clone();
-    tokio::spawn(async move {
-        // Histograms keep their samples until this folds them into buckets.
-        loop {
-            tokio::time::sleep(Duration::from_secs(5)).await;
-            recorder.run_upkeep();
-        }
-    });
-    Ok(handle)
+/// Every series, in Prometheus's text format.
+pub(super) fn render() -> String {
+    REGISTRY.lock().to_string()
 }

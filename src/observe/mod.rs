@@ -1,11 +1,13 @@
 //! What operators see: logs, metrics and health.
 
+mod connections;
 mod health;
 pub mod http;
 mod lag;
 pub mod logs;
 pub mod metrics;
 mod process;
+mod registry;
 mod repeats;
 mod status;
 pub mod systemd;

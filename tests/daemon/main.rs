@@ -12,6 +12,7 @@ mod double_delete;
 mod events;
 mod feed;
 mod hidden_keys;
+mod http_clients;
 mod java;
 mod leadership;
 mod locks;

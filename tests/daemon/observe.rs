@@ -74,3 +74,30 @@ fn systemd_hears_of_readiness_a_reload_and_the_stop() {
     daemon.terminate();
     assert!(next().starts_with("STOPPING=1\n"));
 }
+
+#[test]
+fn the_series_of_a_removed_rule_go_and_its_unfinished_work_brings_none_back() {
+    require!(Server::MySql84, Server::Redis);
+    let named = |name| U.replace("'u'", &format!("'{name}'")) + "double_delete = '3s'\n" + ODD;
+    let shop = Shop::start("", &named("former"));
+    let metrics = || shop.daemon.get("/metrics").unwrap().1;
+    shop.redis.fill(["u:1", "odd:1"]);
+    shop.mysql.sql("UPDATE u SET v = 1; TRUNCATE u");
+    shop.wait_gone("u:1");
+    shop.wait_gone("odd:1");
+    wait_for("a sweep", || {
+        metrics().contains(r#"{rule="former",cause="ddl"}"#)
+    });
+
+    let config = shop::config(&shop.mysql.url(), &shop::url(&shop.redis), &named("new"));
+    shop.daemon.write_config(&format!("{config}{QUICK}"));
+    shop.daemon.signal("HUP");
+    wait_for("the new rule", || metrics().contains(r#"rule="new""#));
+    shop.settle();
+    assert!(!metrics().contains("former"), "{}", metrics());
+    let stayed = [("rule", "a \"b\"} <c>")];
+    assert_eq!(
+        shop.daemon.metric("cachetail_keys_removed_total", &stayed),
+        1.0
+    );
+}

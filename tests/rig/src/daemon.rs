@@ -18,6 +18,9 @@ use crate::{http, metrics, temp_dir};
 pub struct Daemon {
     process: Option<Process>,
     binary: PathBuf,
+    config_name: String,
+    /// Shell commands that run before the binary.
+    limits: String,
     env: BTreeMap<OsString, OsString>,
     http: Port,
     dir: TempDir,
@@ -52,9 +55,16 @@ impl Output {
 impl Daemon {
     /// Writes `config` to `cachetail.toml` in a new folder, and starts nothing.
     pub fn new(binary: &str, config: &str) -> Self {
+        Self::with_file(binary, "cachetail.toml", config)
+    }
+
+    /// The same with another name for the file.
+    pub fn with_file(binary: &str, name: &str, config: &str) -> Self {
         let daemon = Self {
             process: None,
             binary: binary.into(),
+            config_name: name.into(),
+            limits: String::new(),
             env: BTreeMap::new(),
             http: Port::reserve(),
             dir: temp_dir("daemon"),
@@ -77,6 +87,11 @@ impl Daemon {
     /// Sets a variable for every later run and command.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
         self.env.insert(name.as_ref().into(), value.as_ref().into());
+    }
+
+    /// Sets a limit, such as `-n 1024`, for every later run and command.
+    pub fn ulimit(&mut self, limit: &str) {
+        self.limits += &format!("ulimit {limit}; ");
     }
 
     /// Starts `cachetail run` without waiting for it.
@@ -178,6 +193,11 @@ impl Daemon {
         let inherited =
             env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("CACHETAIL_"));
         let mut command = Command::new(&self.binary);
+        if !self.limits.is_empty() {
+            command = Command::new("sh");
+            let script = format!(r#"{}exec "$0" "$@""#, self.limits);
+            command.args(["-ec", &script]).arg(&self.binary);
+        }
         command
             .args(arguments)
             .arg("--config")
@@ -193,8 +213,8 @@ impl Daemon {
         self.process.as_ref().expect("the daemon was never started")
     }
 
-    fn config_path(&self) -> PathBuf {
-        self.dir().join("cachetail.toml")
+    pub fn config_path(&self) -> PathBuf {
+        self.dir().join(&self.config_name)
     }
 
     fn log_path(&self) -> PathBuf {

@@ -27,6 +27,7 @@ pub use crate::daemon::{Daemon, Output};
 pub use crate::java::Java;
 pub use crate::mysql::{GTID, MySql, Session};
 pub use crate::port::free_port;
+pub use crate::process::allow_many_files;
 pub use crate::prometheus::Prometheus;
 pub use crate::proxy::Proxy;
 pub use crate::rabbitmq::RabbitMq;

@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit};
 
 use crate::wait::holds_within;
 
@@ -21,6 +21,13 @@ pub(crate) struct Process {
     /// Leads the child's process group and kills all of it when its input closes, which happens
     /// on drop, and also when the test process is interrupted or killed.
     warden: Child,
+}
+
+/// Lets the tests open as many files as the system allows, which is often more than at first.
+pub fn allow_many_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    setrlimit(Resource::Nofile, limit).expect("raise the limit on open files");
 }
 
 impl Process {
