@@ -26,6 +26,23 @@ local function expire(key, ttl)
   end
 end
 
+-- Whether the key holds just the value in ARGV[first..last].
+local function holds(key, is_hash, first, last)
+  local stored = redis.call('TYPE', key).ok
+  if not is_hash then
+    return stored == 'string' and redis.call('GET', key) == ARGV[first]
+  end
+  if stored ~= 'hash' or redis.call('HLEN', key) * 2 ~= last - first + 1 then
+    return false
+  end
+  for name = first, last, 2 do
+    if redis.call('HGET', key, ARGV[name]) ~= ARGV[name + 1] then
+      return false
+    end
+  end
+  return true
+end
+
 local at, written = 5, 0
 for index = 1, count do
   local key, kind = KEYS[index], ARGV[at]
@@ -38,7 +55,7 @@ for index = 1, count do
     last = at
   elseif mode == 'confirm' then
     local left = redis.call('PTTL', key)
-    if left > 0 and left <= TRIAL_TTL then
+    if left > 0 and left <= TRIAL_TTL and holds(key, kind == 'hash', first, last) then
       expire(key, ttl)
     end
   elseif mode == 'always' or (mode == 'cached') == (redis.call('EXISTS', key) == 1) then

@@ -30,7 +30,7 @@ pub enum Mode {
     Change,
     /// The value may be old: it goes only where nothing is cached, and for half a minute.
     OnTrial,
-    /// Gives the keys that are on trial their own TTL.
+    /// Gives the keys that are on trial their own TTL, if they still hold this very value.
     Confirm,
 }
 

@@ -277,3 +277,28 @@ fn a_warm_up_leaves_the_daemon_its_permits() {
     assert_eq!(shop.daemon.cli(&["warm", "unmapped"]).code, 0);
     assert_eq!(permits(), 0);
 }
+
+#[test]
+fn a_warm_up_does_not_lengthen_the_life_of_a_value_that_it_did_not_write() {
+    require!(Server::MySql84, Server::Redis);
+    let hash = "[[rules]]\nname = 'h'\ntable = 'shop.u'\nkeys = 'h:{id}'\naction = 'rewrite'\n\
+        format = 'hash'\nttl = 'none'\n";
+    let shop = Shop::start("INSERT INTO u VALUES (4, 0)", &[U, TEXT, hash].concat());
+    let stale: [&[&str]; 5] = [
+        &["SET", "u:1", "stale"],
+        &["HSET", "u:2", "v", "0"],
+        &["HSET", "h:1", "id", "1", "v", "stale"],
+        &["HSET", "h:2", "id", "2", "v", "0", "dropped", "0"],
+        &["SET", "h:3", "stale"],
+    ];
+    for write in stale {
+        shop.redis.command::<()>(write);
+        shop.redis.command::<()>(&["EXPIRE", write[1], "29"]);
+    }
+    assert_eq!(shop.daemon.cli(&["warm"]).code, 0);
+    let ttl = |key| shop.redis.command::<i64>(&["TTL", key]);
+    for key in stale.map(|write| write[1]) {
+        assert!(ttl(key) != -1 && ttl(key) < 30, "{key}: {}", ttl(key));
+    }
+    assert!(ttl("u:4") > 3000 && ttl("h:4") == -1);
+}
