@@ -2,12 +2,16 @@
 
 #![cfg_attr(not(test), no_main)]
 
-use cachetail::source::{Column, Effect, Statement, TableName, quote};
+use cachetail::source::{Column, Dialect, Effect, Statement, TableName, quote};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     for backslash_escapes in [true, false] {
-        let classify = |sql: &str| Statement::classify(sql, "shop", backslash_escapes);
+        let dialect = Dialect {
+            backslash_escapes,
+            is_mariadb: bytes.len().is_multiple_of(2),
+        };
+        let classify = |sql: &str| Statement::classify(sql, "shop", dialect);
         if let Statement::Ddl(tables) = classify(&text) {
             assert!(tables.len() <= text.len());
         }

@@ -29,8 +29,8 @@ pub use position::Position;
 pub use query::{Chunks, Limits, Page, Parameter, Queries, holds_any};
 pub use row::{Presence, Row, RowChange, Rows, RowsKind, Table, Unknown, Values};
 pub use schema::{
-    Catalog, Column, Ddl, Effect, Filter, ForeignKey, Kind, Layout, Reaction, Statement, TableName,
-    TablePattern, TableSet, Verb, quote,
+    Catalog, Column, Ddl, Dialect, Effect, Filter, ForeignKey, Kind, Layout, Reaction, Statement,
+    TableName, TablePattern, TableSet, Verb, quote,
 };
 pub use server::{Server, log_end};
 pub use session::{Record, Session};

@@ -16,6 +16,7 @@ mod http_clients;
 mod java;
 mod leadership;
 mod locks;
+mod moved_rows;
 mod observe;
 mod oddities;
 mod position;

@@ -29,6 +29,7 @@ pub struct Tables {
     mapped: Arc<TableSet>,
     pub catalog: Arc<Catalog>,
     pub folds_names: bool,
+    pub is_mariadb: bool,
     charsets: Charsets,
     style: Style,
     /// By id: the table map last seen, and what it meant.
@@ -43,6 +44,7 @@ impl Tables {
             mapped,
             catalog,
             folds_names: false,
+            is_mariadb: false,
             charsets: Charsets::default(),
             ids: foldhash::HashMap::default(),
         }
@@ -80,6 +82,7 @@ impl Tables {
         catalog.retain(|name, _| self.mapped.contains(name));
         catalog.complete(server, &self.mapped, era).await?;
         self.folds_names = server.folds_names();
+        self.is_mariadb = server.is_mariadb();
         self.style = server.style(&self.settings.time_zone);
         self.catalog = catalog.into();
         self.ids.clear();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tokens::{Token, tokenize};
+use super::tokens::{Dialect, Token, tokenize};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Column {
@@ -90,7 +90,7 @@ impl Column {
     }
 
     pub fn kind(&self) -> Kind {
-        let tokens: Vec<_> = tokenize(&self.declared, true).collect();
+        let tokens: Vec<_> = tokenize(&self.declared, Dialect::SHOWN).collect();
         let has = |word| tokens.iter().any(|token| token.is(word));
         let number = |nth| {
             let numbers = tokens.iter().filter_map(|token| match token {

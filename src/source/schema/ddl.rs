@@ -1,6 +1,6 @@
 //! Names a DDL statement's kind and tables, for those who pass the statement on.
 
-use super::tokens::{Parser, tokenize};
+use super::tokens::{Dialect, Parser, tokenize};
 use super::{Effect, Statement, TableName, alter};
 
 /// Enough to reach the table's name and the first clause.
@@ -31,9 +31,15 @@ pub enum Verb {
 
 impl Ddl {
     /// `statement` is what `sql` was classified as. `fold` says that the server ignores case.
-    pub fn describe(statement: &Statement, sql: &str, database: &str, fold: bool) -> Option<Self> {
+    pub fn describe(
+        statement: &Statement,
+        sql: &str,
+        database: &str,
+        dialect: Dialect,
+        fold: bool,
+    ) -> Option<Self> {
         let head = || {
-            let tokens: Vec<_> = tokenize(sql, true).take(HEAD_TOKENS).collect();
+            let tokens: Vec<_> = tokenize(sql, dialect).take(HEAD_TOKENS).collect();
             let rest = &tokens;
             head(Parser { rest, database })
         };
@@ -68,7 +74,7 @@ impl Ddl {
 }
 
 fn head(mut sql: Parser) -> Option<(Verb, TableName)> {
-    if sql.eat("SET") {
+    while sql.eat("SET") {
         sql.seek("FOR");
     }
     let (verb, index) = match sql.name()?.to_ascii_uppercase().as_str() {
@@ -102,12 +108,14 @@ fn alteration(clause: Parser, table: TableName) -> Option<(Verb, TableName)> {
         clause.eat(first) && clause.eat(second)
     };
     let renames = clause.rest.first().is_some_and(|word| word.is("RENAME"));
-    Some(match alter::other_table(clause) {
-        Some(name) if renames => (Verb::Rename, name),
-        _ if begins("ADD", "INDEX KEY UNIQUE FULLTEXT SPATIAL") => (Verb::CreateIndex, table),
-        _ if begins("DROP", "INDEX KEY") => (Verb::DropIndex, table),
-        _ => (Verb::Alter, table),
-    })
+    Some(
+        match alter::other_table(clause).and_then(|mut name| name.table()) {
+            Some(name) if renames => (Verb::Rename, name),
+            _ if begins("ADD", "INDEX KEY UNIQUE FULLTEXT SPATIAL") => (Verb::CreateIndex, table),
+            _ if begins("DROP", "INDEX KEY") => (Verb::DropIndex, table),
+            _ => (Verb::Alter, table),
+        },
+    )
 }
 
 #[cfg(test)]
@@ -115,8 +123,8 @@ mod tests {
     use super::*;
 
     fn describe(sql: &str) -> String {
-        let statement = Statement::classify(sql, "shop", true);
-        let Some(ddl) = Ddl::describe(&statement, sql, "shop", true) else {
+        let statement = Statement::classify(sql, "shop", Dialect::SHOWN);
+        let Some(ddl) = Ddl::describe(&statement, sql, "shop", Dialect::SHOWN, true) else {
             return String::new();
         };
         let tables: Vec<_> = ddl.tables.iter().map(ToString::to_string).collect();

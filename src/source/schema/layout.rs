@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
-use super::tokens::{Parser, tokenize};
+use super::tokens::{Dialect, Parser, tokenize};
 use super::{Column, TableName, quote};
 use crate::source::error::{self, Error};
 use crate::source::{Position, Record, Session};
@@ -116,7 +116,7 @@ pub async fn describe(session: &mut Session, name: &TableName) -> Result<Layout,
     };
     let definition = definition.first().map(|row| row.text(1));
     let definition = definition.unwrap_or_default();
-    let tokens: Vec<_> = tokenize(&definition, true).collect();
+    let tokens: Vec<_> = tokenize(&definition, Dialect::SHOWN).collect();
     let sql = Parser {
         rest: &tokens,
         database: &name.database,

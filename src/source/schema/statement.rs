@@ -1,7 +1,7 @@
 //! Sorts the statements in a binlog by what they may do to tables. It never works out a table's
 //! new definition, and what it does not understand may have done anything.
 
-use super::tokens::{Parser, Token, tokenize};
+use super::tokens::{Dialect, Parser, Token, tokenize};
 use super::{TableName, alter};
 
 /// More than any real definition has: 8,192 partitions take about half of this.
@@ -36,14 +36,14 @@ pub enum Effect {
 }
 
 impl Statement {
-    pub fn classify(sql: &str, database: &str, backslash_escapes: bool) -> Self {
-        let tokens = tokenize(sql, backslash_escapes);
+    pub fn classify(sql: &str, database: &str, dialect: Dialect) -> Self {
+        let tokens = tokenize(sql, dialect);
         let tokens: Vec<_> = tokens.take(MOST_TOKENS).collect();
         let parser = Parser {
             rest: &tokens,
             database,
         };
-        match statement(parser) {
+        match statement(parser, dialect) {
             Some(write @ Self::Write(_)) => write,
             Some(statement) if tokens.len() < MOST_TOKENS => statement,
             _ => Self::Unknown,
@@ -51,12 +51,12 @@ impl Statement {
     }
 }
 
-fn statement(mut sql: Parser) -> Option<Statement> {
-    if let [set, statement, ..] = sql.rest
+fn statement(mut sql: Parser, dialect: Dialect) -> Option<Statement> {
+    while let [set, statement, ..] = sql.rest
         && set.is("SET")
         && statement.is("STATEMENT")
     {
-        sql.seek("FOR");
+        sql.seek("FOR").then_some(())?;
     }
     let Some(Token::Word(verb)) = sql.rest.split_off_first() else {
         return sql.rest.is_empty().then_some(Statement::Harmless);
@@ -69,13 +69,15 @@ fn statement(mut sql: Parser) -> Option<Statement> {
         },
         "XA" => xa(sql)?,
         "CREATE" => create(sql)?,
-        "ALTER" => alter(sql)?,
+        "ALTER" => alter(sql, dialect)?,
         "DROP" => drop(sql)?,
         "RENAME" if sql.eat("USER") => Statement::Harmless,
         "RENAME" | "TRUNCATE" | "REPAIR" => emptied(sql)?,
         "INSERT" | "REPLACE" | "UPDATE" | "DELETE" => write(sql)?,
-        "SAVEPOINT" | "RELEASE" | "GRANT" | "REVOKE" | "SET" | "FLUSH" | "ANALYZE" | "OPTIMIZE"
-        | "INSTALL" | "UNINSTALL" => Statement::Harmless,
+        // MariaDB's ANALYZE UPDATE and ANALYZE DELETE carry the write out.
+        "ANALYZE" if sql.eat("TABLE TABLES") => Statement::Harmless,
+        "SAVEPOINT" | "RELEASE" | "GRANT" | "REVOKE" | "SET" | "FLUSH" | "OPTIMIZE" | "INSTALL"
+        | "UNINSTALL" => Statement::Harmless,
         _ => return None,
     })
 }
@@ -100,10 +102,15 @@ fn xa(mut sql: Parser) -> Option<Statement> {
 
 /// What can be created, altered or dropped without a change to any table.
 const OTHER_OBJECTS: &str = "TEMPORARY INDEX UNIQUE FULLTEXT SPATIAL VECTOR VIEW TRIGGER PROCEDURE \
-    FUNCTION AGGREGATE EVENT USER ROLE SERVER SEQUENCE PACKAGE LIBRARY TABLESPACE UNDO LOGFILE \
+    FUNCTION AGGREGATE EVENT USER ROLE SERVER PACKAGE LIBRARY TABLESPACE UNDO LOGFILE \
     INSTANCE RESOURCE DEFINER ALGORITHM SQL DATABASE SCHEMA JSON";
 
 fn other_object(mut sql: Parser) -> Option<Statement> {
+    // MariaDB's sequence is a table of one row, and can replace any other table.
+    if sql.eat("SEQUENCE") {
+        sql.eat_all("IF NOT EXISTS");
+        return emptied(sql);
+    }
     sql.eat(OTHER_OBJECTS).then_some(Statement::Harmless)
 }
 
@@ -117,16 +124,31 @@ fn create(mut sql: Parser) -> Option<Statement> {
     }
     sql.eat_all("IF NOT EXISTS");
     let table = sql.table()?;
-    let effect = match replaces || sql.has("SELECT TABLE ROW") {
+    let effect = match replaces || starts_with_rows(sql) {
         true => Effect::Rows,
         false => Effect::Layout,
     };
     Some(Statement::Ddl(vec![(table, effect)]))
 }
 
-fn alter(mut sql: Parser) -> Option<Statement> {
+/// Whether a new table gets rows from a query, or by its engine from somewhere else.
+fn starts_with_rows(mut sql: Parser) -> bool {
+    let is_list = |[word, next]: &[Token; 2]| word.is("VALUES") && *next == Token::Symbol('(');
+    if sql.has("SELECT TABLE ROW") || sql.rest.array_windows().any(is_list) {
+        return true;
+    }
+    sql.skip_parentheses();
+    sql.seek("ENGINE") && !alter::is_plain_engine(&mut sql)
+}
+
+fn alter(mut sql: Parser, dialect: Dialect) -> Option<Statement> {
     sql.eat_all("ONLINE OFFLINE");
     let drops_duplicates = sql.eat("IGNORE");
+    sql.eat_all("ONLINE OFFLINE IGNORE");
+    if sql.eat("DATABASE SCHEMA") {
+        // UPGRADE DATA DIRECTORY NAME moves every table to a database that it does not name.
+        return (!sql.has("DIRECTORY")).then_some(Statement::Harmless);
+    }
     if !sql.eat("TABLE") {
         return other_object(sql);
     }
@@ -136,14 +158,8 @@ fn alter(mut sql: Parser) -> Option<Statement> {
         sql.name();
     }
     sql.eat("NOWAIT");
-    let mut tables = Vec::new();
-    let mut effect = drops_duplicates.then_some(Effect::Rows);
-    for clause in sql.clauses() {
-        effect = effect.max(alter::effect(clause));
-        tables.extend(alter::other_table(clause).map(|other| (other, Effect::Rows)));
-    }
-    tables.extend(effect.map(|effect| (table, effect)));
-    Some(Statement::Ddl(tables))
+    let effect = drops_duplicates.then_some(Effect::Rows);
+    alter::effects(table, sql, effect, dialect).map(Statement::Ddl)
 }
 
 fn drop(mut sql: Parser) -> Option<Statement> {
@@ -187,7 +203,7 @@ mod tests {
     use super::*;
 
     fn classify(sql: &str) -> Statement {
-        Statement::classify(sql, "shop", true)
+        Statement::classify(sql, "shop", Dialect::SHOWN)
     }
 
     #[track_caller]
@@ -260,6 +276,69 @@ mod tests {
         effect("MODIFY g INT AS (v + 1)", Rows);
         effect("ENGINE=BLACKHOLE", Rows);
         effect("SOMETHING NEW", Rows);
+    }
+
+    #[test]
+    fn a_partition_that_becomes_a_table_changes_both() {
+        let both = [("x.b", Rows), ("shop.a", Rows)];
+        assert_ddl("ALTER TABLE a CONVERT PARTITION p TO TABLE x.b", &both);
+        assert_ddl(
+            "ALTER TABLE a CONVERT TABLE x.b TO PARTITION p DEFAULT",
+            &both,
+        );
+        assert_ddl(
+            "ALTER TABLE a CONVERT TO CHARSET utf8",
+            &[("shop.a", Layout)],
+        );
+    }
+
+    #[test]
+    fn a_second_table_that_cannot_be_read_may_be_any() {
+        for sql in [
+            "ALTER TABLE a RENAME [b]",
+            "ALTER DATABASE `#mysql50#a-b` UPGRADE DATA DIRECTORY NAME",
+            "ANALYZE FORMAT=JSON DELETE FROM u",
+            "SET STATEMENT a=1",
+        ] {
+            assert_eq!(classify(sql), Statement::Unknown, "{sql}");
+        }
+    }
+
+    #[test]
+    fn no_harmless_word_hides_what_follows_it() {
+        for clauses in [
+            "COMMENT 'a' CONNECTION 'elsewhere'",
+            "ENGINE InnoDB ENGINE BLACKHOLE",
+            "REORGANIZE PARTITION a, comment INTO (PARTITION b VALUES IN (1))",
+            "ALGORITHM=COPY, TRUNCATE PARTITION a, remove",
+        ] {
+            assert_ddl(&format!("ALTER TABLE u {clauses}"), &[("shop.u", Rows)]);
+        }
+        for clauses in [
+            "DEFAULT CHARACTER SET = utf8mb4 COLLATE utf8mb4_bin, LOCK DEFAULT, FORCE",
+            "ENGINE InnoDB PARTITION BY KEY (a, b) PARTITIONS 2",
+            "OPTIMIZE PARTITION a, b",
+        ] {
+            assert_ddl(&format!("ALTER TABLE u {clauses}"), &[]);
+        }
+        assert_ddl(
+            "CREATE TABLE u (engine INT) ENGINE=InnoDB",
+            &[("shop.u", Layout)],
+        );
+    }
+
+    #[test]
+    fn a_new_list_partition_hides_rows_only_on_mariadb() {
+        let sql = "ALTER TABLE u ADD PARTITION (PARTITION p VALUES IN (1))";
+        assert_ddl(sql, &[("shop.u", Rows)]);
+        let mysql = Dialect {
+            is_mariadb: false,
+            ..Dialect::SHOWN
+        };
+        assert_eq!(
+            Statement::classify(sql, "shop", mysql),
+            Statement::Ddl(vec![])
+        );
     }
 
     #[test]

@@ -5,26 +5,48 @@ use super::TableName;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Token<'a> {
     Word(&'a str),
-    /// In backticks or double quotes.
+    /// In backticks or double quotes, or beside a dot.
     Name(String),
     /// In single quotes.
     Text(String),
     Symbol(char),
 }
 
+/// What a statement's meaning depends on, besides its text.
+#[derive(Debug, Clone, Copy)]
+pub struct Dialect {
+    pub backslash_escapes: bool,
+    pub is_mariadb: bool,
+}
+
+impl Dialect {
+    /// For what SHOW prints, on any server.
+    pub const SHOWN: Self = Self {
+        backslash_escapes: true,
+        is_mariadb: true,
+    };
+}
+
 /// Splits `sql`, leaving out comments but not the code inside `/*! ... */`.
-pub fn tokenize(mut sql: &str, backslash_escapes: bool) -> impl Iterator<Item = Token<'_>> {
+pub fn tokenize(mut sql: &str, dialect: Dialect) -> impl Iterator<Item = Token<'_>> {
+    let Dialect {
+        backslash_escapes,
+        is_mariadb,
+    } = dialect;
+    let mut follows_dot = false;
     fn after<'a>(text: &'a str, end: &str) -> &'a str {
         text.split_once(end).map_or("", |(_, rest)| rest)
+    }
+    fn code(comment: &str) -> &str {
+        after(comment, "!").trim_start_matches(|c: char| c.is_ascii_digit())
     }
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '$' || !c.is_ascii();
     std::iter::from_fn(move || {
         loop {
             sql = sql.trim_start_matches(|c: char| c.is_ascii_whitespace() || c.is_ascii_control());
             sql = match sql.as_bytes() {
-                [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] => {
-                    after(sql, "!").trim_start_matches(|c: char| c.is_ascii_digit())
-                }
+                [b'/', b'*', b'!', ..] => code(sql),
+                [b'/', b'*', b'M', b'!', ..] if is_mariadb => code(sql),
                 [b'/', b'*', ..] => after(&sql[2..], "*/"),
                 [b'*', b'/', ..] => &sql[2..],
                 [b'#', ..] | [b'-', b'-', ..=b' ', ..] => after(sql, "\n"),
@@ -32,10 +54,18 @@ pub fn tokenize(mut sql: &str, backslash_escapes: bool) -> impl Iterator<Item = 
             };
         }
         let first = sql.chars().next()?;
+        let is_qualified = std::mem::replace(&mut follows_dot, first == '.');
         if in_word(first) {
             let word;
             (word, sql) = sql.split_at(sql.find(|c| !in_word(c)).unwrap_or(sql.len()));
-            return Some(Token::Word(word));
+            // Either side of `a.b` is a name, even if it is spelt like a keyword.
+            let qualifies = sql
+                .strip_prefix('.')
+                .is_some_and(|rest| rest.starts_with(in_word));
+            return Some(match is_qualified || qualifies {
+                true => Token::Name(word.to_owned()),
+                false => Token::Word(word),
+            });
         }
         sql = &sql[1..];
         Some(match first {
@@ -141,6 +171,17 @@ impl<'a> Parser<'a> {
             names.push(self.name()?.to_owned());
         }
         self.eat_symbol(')').then_some(names)
+    }
+
+    /// Passes the parentheses that come next, if any do, with all that is inside them.
+    pub fn skip_parentheses(&mut self) {
+        let mut depth = usize::from(self.eat_symbol('('));
+        while depth > 0
+            && let Some(token) = self.rest.split_off_first()
+        {
+            depth += usize::from(*token == Token::Symbol('('));
+            depth -= usize::from(*token == Token::Symbol(')'));
+        }
     }
 
     /// The rest, split at the commas that are outside parentheses.

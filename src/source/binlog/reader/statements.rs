@@ -4,7 +4,7 @@ use super::Reader;
 use crate::source::binlog::event::Query;
 use crate::source::schema::optimized;
 use crate::source::value::Charset;
-use crate::source::{Catalog, Cause, Change, Ddl, Error, Statement, Verb};
+use crate::source::{Catalog, Cause, Change, Ddl, Dialect, Error, Statement, Verb};
 
 impl Reader {
     pub(super) async fn statement(
@@ -93,14 +93,16 @@ impl Reader {
             String::from_utf8_lossy(&sql),
             String::from_utf8_lossy(query.database),
         );
-        let statement = Statement::classify(&sql, &database, backslash_escapes);
+        let dialect = Dialect {
+            backslash_escapes,
+            is_mariadb: self.tables.is_mariadb,
+        };
+        let statement = Statement::classify(&sql, &database, dialect);
+        let fold = self.tables.folds_names;
         for table in optimized(&sql, &database) {
-            emit(
-                Change::Rebuilt(&table.folded(self.tables.folds_names)),
-                self.catalog(),
-            );
+            emit(Change::Rebuilt(&table.folded(fold)), self.catalog());
         }
-        let ddl = Ddl::describe(&statement, &sql, &database, self.tables.folds_names);
+        let ddl = Ddl::describe(&statement, &sql, &database, dialect, fold);
         Ok((statement, ddl))
     }
 }
