@@ -10,7 +10,7 @@ use crate::audit::{Expected, Truth, Verdict};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::operation::Value;
-use crate::rules::{Entry, Rule, Target, TextRow, Work, suggest};
+use crate::rules::{Entry, Meets, Rule, Target, TextRow, Work, suggest};
 use crate::source::{Catalog, Kind, Layout, Position, Queries, Server, TableName, TablePattern};
 
 /// How many rows are shown, of a table and of a `keys_query`.
@@ -145,9 +145,20 @@ impl Explainer<'_> {
         exists: bool,
         lines: &mut Vec<String>,
     ) -> Result<()> {
-        let admitted = !exists || rule.admits(row).map_err(Error::msg)?;
-        if !admitted {
-            lines.push("the row does not meet its where, and counts as deleted".into());
+        let meets = match exists {
+            true => rule.admits(row).map_err(Error::msg)?,
+            false => Meets::Yes,
+        };
+        let admitted = meets != Meets::No;
+        match meets {
+            Meets::No => {
+                lines.push("the row does not meet its where, and counts as deleted".into())
+            }
+            Meets::Unknown => lines.push(match rule.work {
+                Work::Bloom(_) => "the row may or may not meet its where".into(),
+                _ => "the row may or may not meet its where, so its keys are only deleted".into(),
+            }),
+            Meets::Yes => {}
         }
         if let Work::Bloom(filter) = &rule.work {
             let value = describe(Value::read(&rule.value(row).map_err(Error::msg)?), 2000);
@@ -159,7 +170,9 @@ impl Explainer<'_> {
                 self.truth.key_rows(rule, query, row, MOST_ROWS).await?,
                 None,
             ),
-            _ if exists && admitted => (vec![row.clone()], self.truth.expected(rule, row).await?),
+            _ if exists && meets == Meets::Yes => {
+                (vec![row.clone()], self.truth.expected(rule, row).await?)
+            }
             _ => (vec![row.clone()], None),
         };
         for (row, target) in key_rows

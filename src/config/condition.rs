@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::rules::Test;
+use crate::rules::{Literal, Test};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
@@ -39,11 +39,20 @@ impl From<WrittenTest> for Test {
     }
 }
 
-impl From<Scalars> for Vec<String> {
+impl From<Scalars> for Vec<Literal> {
     fn from(values: Scalars) -> Self {
         match values {
             Scalars::One(value) => vec![value.into()],
-            Scalars::Many(values) => values.into_iter().map(String::from).collect(),
+            Scalars::Many(values) => values.into_iter().map(Literal::from).collect(),
+        }
+    }
+}
+
+impl From<Scalar> for Literal {
+    fn from(value: Scalar) -> Self {
+        Self {
+            is_number: !matches!(value, Scalar::Text(_)),
+            text: value.into(),
         }
     }
 }

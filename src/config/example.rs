@@ -7,8 +7,12 @@ use serde::Deserialize;
 
 use super::condition::Scalar;
 use crate::operation::whole_match;
-use crate::rules::{Rule, Target, TextRow, Work};
+use crate::rules::{Meets, Rule, Target, TextRow, Work};
 use crate::source::Column;
+
+const LONGEST_VALUE: usize = 4096;
+/// Of the regular expression that a pattern makes of a row.
+const LONGEST_PATTERN: usize = 64 << 10;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(
@@ -35,14 +39,25 @@ impl Example {
         let nulls = self.null.into_iter().map(|name| (name, None));
         for (name, value) in self.row.into_iter().chain(nulls) {
             let (declared, cell) = value.map_or_else(|| (type_of_null(&name, rule), None), typed);
+            if cell.as_ref().is_some_and(|cell| cell.len() > LONGEST_VALUE) {
+                return Err(format!("give {name:?} at most {LONGEST_VALUE} bytes"));
+            }
             row.columns.push(column(&name, declared));
             row.cells.push(cell);
         }
-        let admitted = matches!(rule.work, Work::QueryKeys(_)) || rule.admits(&row)?;
+        // Without the column's real type, the example is believed where its row may be either.
+        let admitted = matches!(rule.work, Work::QueryKeys(_))
+            || match rule.admits(&row)? {
+                Meets::Unknown => !self.keys.is_empty(),
+                meets => meets == Meets::Yes,
+            };
         let (mut keys, mut patterns) = (Vec::new(), Vec::new());
         for target in rule.targets.iter().filter(|_| admitted) {
             match (target, target.entry(&row)?) {
                 (_, None) => {}
+                (Target::Pattern(_), Some(entry)) if entry.key.len() > LONGEST_PATTERN => {
+                    return Err("its row makes too long a pattern; use shorter values".into());
+                }
                 (Target::Pattern(_), Some(entry)) => {
                     let regex = whole_match(&String::from_utf8_lossy(&entry.key));
                     patterns.push(regex.map_err(|error| error.to_string())?);

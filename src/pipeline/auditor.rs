@@ -13,7 +13,7 @@ use crate::audit::{Expected, Truth, Verdict};
 use crate::cache::Content;
 use crate::observe::metrics;
 use crate::operation::{Action, Keys};
-use crate::rules::{Entry, Format, Target, TextRow, Work};
+use crate::rules::{Entry, Format, Meets, Target, TextRow, Work};
 use crate::source::{Position, Server};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -143,7 +143,7 @@ impl<'a> Subject<'a> {
         let Some(cached) = self.cached().await? else {
             return Ok("absent");
         };
-        let expected = self.expected().await?;
+        let expected = self.expected(&cached).await?;
         match expected.judge(rule, &cached) {
             Verdict::Fresh => return Ok("fresh"),
             Verdict::Incomparable => return Ok("failed"),
@@ -160,7 +160,7 @@ impl<'a> Subject<'a> {
                 break;
             }
         }
-        if self.expected().await? != expected {
+        if self.expected(&cached).await? != expected {
             return Ok("changing");
         }
         warn!(
@@ -182,7 +182,7 @@ impl<'a> Subject<'a> {
         Ok(cached.map(|cached| cached.content))
     }
 
-    async fn expected(&self) -> Result<Expected> {
+    async fn expected(&self, cached: &Content) -> Result<Expected> {
         let Sample {
             rule,
             table,
@@ -193,7 +193,7 @@ impl<'a> Subject<'a> {
         let row = match &self.identity {
             None => row.clone(),
             Some(identity) => match truth.rows(table, layout, identity, 1).await?.pop() {
-                Some(now) if self.belongs_to(&now).map_err(Error::msg)? => now,
+                Some(now) if self.belongs_to(&now, cached).map_err(Error::msg)? => now,
                 _ => return Ok(Expected::Nothing),
             },
         };
@@ -203,8 +203,14 @@ impl<'a> Subject<'a> {
             .context("the rule says nothing of values")
     }
 
-    fn belongs_to(&self, row: &TextRow) -> Result<bool, String> {
-        Ok(self.sample.rule.admits(row)? && self.target.entry(row)?.as_ref() == Some(&self.entry))
+    fn belongs_to(&self, row: &TextRow, cached: &Content) -> Result<bool, String> {
+        let rule = &self.sample.rule;
+        let is_inside = match rule.admits(row)? {
+            // Both the row's value and the mark of a missing row may be right.
+            Meets::Unknown => Expected::Nothing.judge(rule, cached) != Verdict::Fresh,
+            meets => meets == Meets::Yes,
+        };
+        Ok(is_inside && self.target.entry(row)?.as_ref() == Some(&self.entry))
     }
 
     async fn remove(&self) -> Result<()> {

@@ -27,7 +27,7 @@ use foldhash::HashMap;
 
 pub use cascade::descendants;
 pub use collector::next_sequence;
-pub use condition::{Condition, Test};
+pub use condition::{Condition, Literal, Meets, Test};
 pub use field::Dates;
 pub use format::{Fields, Format};
 pub use hidden::{HiddenKey, HiddenKeys, MOST_HIDDEN_KEYS};

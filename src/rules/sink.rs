@@ -10,7 +10,7 @@ use super::collector::{Collector, List, address};
 use super::plan::{Output, Source, Step};
 use super::query::BoundQuery;
 use super::template::{Bound, Rendering};
-use super::{HiddenKey, Rule, Target, Work};
+use super::{HiddenKey, Meets, Rule, Target, Work};
 use crate::observe::metrics;
 use crate::operation::{Shape, Value};
 use crate::source::{Cause, Presence, Row, RowChange, Unknown, Values};
@@ -38,41 +38,32 @@ pub struct Sink {
     noticed: HashMap<(usize, &'static str), Instant>,
 }
 
-/// Whether a row meets conditions. Of several outcomes the least counts.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Meets {
-    No,
-    Unknown,
-    Yes,
-}
-
 impl Sink {
     /// `certain` says that the row was read with its own layout, so that its values can be written.
     #[inline]
     pub fn step(&mut self, step: &Step, change: RowChange, certain: bool) {
-        let before = (change.before).filter(|row| self.meets(step, row) != Meets::No);
+        let met = (change.before).map_or(Meets::No, |row| self.meets(step, &row));
         let meets = (change.after).map_or(Meets::No, |row| self.meets(step, &row));
-        let after = change.after.filter(|_| meets != Meets::No);
-        let kept = RowChange { before, after };
+        let kept = RowChange {
+            before: change.before.filter(|_| met != Meets::No),
+            after: change.after.filter(|_| meets != Meets::No),
+        };
+        // Of a row that may have been outside the set, the key may be another row's.
+        let certain = certain && met != Meets::Unknown && meets != Meets::Unknown;
         match &step.source {
             Source::Member(value) => self.add_member(step, value, kept),
             _ if let Work::Bloom(_) = step.rule.work => {
                 self.refill(&step.rule, step.trigger.cause())
             }
             Source::KeysQuery(query) => self.ask_for_keys(step, query, kept),
-            _ => self.name_keys(step, change, kept, certain && meets != Meets::Unknown),
+            _ => self.name_keys(step, change, kept, certain),
         }
     }
 
     #[inline]
     fn meets(&mut self, step: &Step, row: &(impl Values + ?Sized)) -> Meets {
-        let outcomes = step.conditions.iter().map(|condition| {
-            match condition.holds(row, &mut self.rendered[0].bytes) {
-                Some(true) => Meets::Yes,
-                Some(false) => Meets::No,
-                None => Meets::Unknown,
-            }
-        });
+        let value = &mut self.rendered[0].bytes;
+        let outcomes = step.conditions.iter().map(|it| it.meets(row, value));
         outcomes.min().unwrap_or(Meets::Yes)
     }
 
@@ -119,11 +110,13 @@ impl Sink {
 
     /// The same for a row as it stands in its table.
     pub fn standing(&mut self, step: &Step, row: &(impl Values + ?Sized)) {
-        if self.meets(step, row) != Meets::Yes {
-            return;
-        }
-        if let Source::Member(value) = &step.source {
-            return self.member(step, value, row);
+        match (self.meets(step, row), &step.source) {
+            // A filter may hold too much, but never too little.
+            (Meets::Yes | Meets::Unknown, Source::Member(value)) => {
+                return self.member(step, value, row);
+            }
+            (Meets::Yes, _) => {}
+            _ => return,
         }
         for output in &step.outputs {
             if matches!(output.target, Some(Target::Key(_))) && self.value_of(step, row).is_ok() {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::plan::{Source, columns_of};
 use super::template::{Columns, Rendering};
-use super::{Rule, Target};
+use super::{Condition, Meets, Rule, Target};
 use crate::operation::{Printed, Value};
 use crate::source::{Column, Presence, Unknown};
 
@@ -29,6 +29,11 @@ impl TextRow {
     pub fn get(&self, name: &str) -> Result<(&Column, Option<&[u8]>), String> {
         let (index, column) = self.finder()(name)?;
         Ok((column, self.cells.get(index).and_then(Option::as_deref)))
+    }
+
+    pub fn meets(&self, condition: &Condition) -> Result<Meets, String> {
+        let condition = condition.bind(&self.finder())?;
+        Ok(condition.meets(&self.cells[..], &mut Vec::new()))
     }
 
     fn finder(&self) -> Box<Columns<'_>> {
@@ -66,13 +71,9 @@ impl Target {
 
 impl Rule {
     /// Whether the row meets the rule's `where`.
-    pub fn admits(&self, row: &TextRow) -> Result<bool, String> {
-        self.conditions.iter().try_fold(true, |all, condition| {
-            let holds = condition
-                .bind(&row.finder())?
-                .holds(&row.cells[..], &mut Vec::new());
-            Ok(all && holds != Some(false))
-        })
+    pub fn admits(&self, row: &TextRow) -> Result<Meets, String> {
+        let mut outcomes = self.conditions.iter().map(|it| row.meets(it));
+        outcomes.try_fold(Meets::Yes, |all, meets| Ok(all.min(meets?)))
     }
 
     /// The row's [`Value`]. For a rule with a query, that is the query's parameters.
