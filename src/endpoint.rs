@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::text_file;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Endpoint {
     pub host: String,
@@ -78,7 +80,5 @@ impl Tls {
 }
 
 fn read(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path);
-    let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    text_file::read(path).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -21,3 +21,4 @@ mod rabbitmq;
 pub mod retry;
 pub mod rules;
 pub mod source;
+mod text_file;

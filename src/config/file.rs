@@ -7,9 +7,10 @@ use config::{Environment, File, FileFormat, Map, Source, Value, ValueKind};
 use regex::Regex;
 use serde::de::DeserializeOwned;
 
+use super::limits;
 use crate::rules::suggest;
+use crate::text_file;
 
-const LARGEST: u64 = 8 << 20;
 /// Tables whose keys are the user's own names, not settings.
 const VERBATIM: [&str; 6] = [
     "where",
@@ -21,16 +22,12 @@ const VERBATIM: [&str; 6] = [
 ];
 
 pub fn read(path: &Path) -> Result<Value, String> {
-    let unreadable = |error| format!("cannot be read: {error}");
-    if std::fs::metadata(path).map_err(unreadable)?.len() > LARGEST {
-        return Err(format!("is larger than {} MiB", LARGEST >> 20));
-    }
-    let text = std::fs::read_to_string(path).map_err(unreadable)?;
+    let text = text_file::read(path).map_err(|error| format!("cannot be read: {error}"))?;
     let format = match is_yaml(path) {
-        true => FileFormat::Yaml,
-        false => FileFormat::Toml,
+        true => limits::check_yaml(&text).map(|()| FileFormat::Yaml)?,
+        false => limits::check_toml(&text).map(|()| FileFormat::Toml)?,
     };
-    let file = File::from_str(text.trim_start_matches('\u{feff}'), format);
+    let file = File::from_str(&text, format);
     let tree = file
         .collect()
         .map_err(|error| without_source(&error.to_string()))?;

@@ -4,6 +4,7 @@ mod condition;
 mod example;
 mod feed;
 mod file;
+mod limits;
 mod login;
 mod rule;
 mod schema;

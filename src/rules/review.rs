@@ -135,6 +135,10 @@ fn faults(rule: &Rule, table: &TableName, layout: &Layout) -> Vec<String> {
 
 /// ` (did you mean "id"?)`, or nothing if no name is close.
 pub fn suggest<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    // The distance takes memory for each pair of letters.
+    if wrong.len() > 1024 {
+        return String::new();
+    }
     let wrong = wrong.to_lowercase();
     let distance = |name: &str| strsim::damerau_levenshtein(&wrong, &name.to_lowercase());
     let closest = names.into_iter().min_by_key(|name| distance(name));

@@ -7,6 +7,7 @@ mod cold_cache;
 mod collations;
 mod commands;
 mod conditions;
+mod config_limits;
 mod connections;
 mod deletes;
 mod deploy;

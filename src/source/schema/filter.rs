@@ -6,6 +6,10 @@ use std::str::FromStr;
 
 use regex::{RegexSet, RegexSetBuilder};
 
+const LONGEST: usize = 256 << 10;
+/// A class such as `\w` takes kilobytes while it is parsed, before the library's own limit applies.
+const MOST_CLASSES: usize = 2000;
+
 #[derive(Debug, Clone)]
 pub struct Filter {
     text: String,
@@ -24,6 +28,14 @@ impl FromStr for Filter {
     fn from_str(text: &str) -> Result<Self, String> {
         // A properties file doubles each backslash, and filters are copied from there as they are.
         let text = text.replace(r"\\", r"\");
+        let is_class = |rest: &&str| rest.starts_with(['d', 'D', 'p', 'P', 's', 'S', 'w', 'W']);
+        if text.len() > LONGEST || text.split('\\').skip(1).filter(is_class).count() > MOST_CLASSES
+        {
+            return Err(format!(
+                r"use at most {} KiB, and {MOST_CLASSES} classes such as \w",
+                LONGEST >> 10
+            ));
+        }
         let parts = text.split(',').map(str::trim).filter(|it| !it.is_empty());
         let expressions = RegexSetBuilder::new(parts.map(|part| format!("^(?:{part})$")))
             .case_insensitive(true)
