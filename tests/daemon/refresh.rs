@@ -222,7 +222,7 @@ fn a_bulk_change_is_refreshed_whole_though_its_second_pass_catches_up() {
 #[test]
 fn a_slow_refresh_does_not_undo_the_delete_of_another_rule() {
     require!(Server::MySql84, Server::Redis);
-    overtake_refresh(rule("brand", "'u:1'"), "UPDATE brand SET v = 1");
+    overtake_refresh(rule("brand", "'u:1', 'u:2'"), "UPDATE brand SET v = 1");
 }
 
 #[test]
@@ -259,12 +259,13 @@ fn overtake_refresh(brand_rule: String, change: &str) {
     );
     let gate = shop.mysql.session();
     gate.sql("DO GET_LOCK('gate', 20)");
-    shop.redis.fill(["u:1"]);
+    // The refreshed key is not there for a scan to find. The other shows that one has been made.
+    shop.redis.fill(["u:2"]);
     shop.mysql.sql("UPDATE u SET v = 1 WHERE id = 1");
     let waiting = "SELECT COUNT(*) FROM information_schema.processlist WHERE state = 'User lock'";
     wait_for("the query", || gate.value(waiting) == "1");
     shop.mysql.sql(change);
-    shop.wait_gone("u:1");
+    shop.wait_gone("u:2");
     gate.sql("DO RELEASE_LOCK('gate')");
     assert_eq!(shop.after("DO 0", "u:1").as_deref(), Some("1"));
 }
