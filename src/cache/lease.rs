@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis::{Cmd, cmd};
 
 use super::script::Script;
-use super::{Cache, Error};
+use super::{Cache, Error, Topology};
 
 static CLAIM: Script = Script::new(include_str!("claim.lua"));
 static POST: Script = Script::new(include_str!("post.lua"));
@@ -95,6 +95,10 @@ impl Lease {
     /// Call this while the lock is ours. If a new connection does not find it so, the address has
     /// moved to another server while the old one lives on, and all connections are made afresh.
     pub async fn follow_address(&self) -> Result<(), Error> {
+        // Sentinels and a cluster's nodes say where the primaries are.
+        if self.cache.settings.topology != Topology::Single {
+            return Ok(());
+        }
         let map = self.cache.map();
         let node = map.owner(map.slot(self.lock.as_bytes()))?;
         let (db, get) = (self.cache.settings.db, || cmd("GET").arg(&self.lock).take());

@@ -91,8 +91,8 @@ impl Feed {
 /// Fails if the feed would have nothing to read, or nowhere to publish. It changes nothing.
 pub async fn check(settings: &Arc<Settings>, mysql: &source::Settings) -> Result<()> {
     let mut server = Server::connect(&mysql.endpoint).await?;
-    let tables = Catalog::list(&mut server).await?;
-    let tables = Vec::from_iter(tables.iter().filter(|name| settings.tables.matches(name)));
+    let mut tables = Catalog::list(&mut server).await?;
+    tables.retain(|name| settings.tables.matches(name));
     ensure!(
         !tables.is_empty(),
         "no table that the user can see passes feed.filter and feed.exclude"

@@ -152,6 +152,7 @@ impl Standby<'_> {
         health.clear(PART);
         self.saved.accepted = self.daemon.rules().fingerprints().clone();
         (self.saved.standby, self.saved.drained) = (true, false);
+        (self.daemon.watch).set_layouts(&self.saved.progress.checkpoint.layouts);
         saver.offer(self.saved.clone(), None);
         if health.role() != Role::Standby {
             info!("another daemon leads: standing by");

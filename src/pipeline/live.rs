@@ -193,6 +193,10 @@ impl Live<'_> {
         }
         if let Error::Unfit(_) = error {
             daemon.watch.hurry();
+            // The operator's remedy may be to remove a rule.
+            if let Err(next @ Error::Unfit(_)) = self.switch_rules().await {
+                error = next;
+            }
         }
         metrics::connected("mysql").set(0);
         self.term.health.problem(
@@ -280,6 +284,7 @@ impl Live<'_> {
         {
             return;
         }
+        self.term.daemon.watch.set_layouts(catalog);
         self.term.daemon.searcher.wake();
         let health = &self.term.health;
         let findings = rules::review(&self.follower.rules, catalog, &[]);

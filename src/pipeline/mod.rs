@@ -143,6 +143,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
         };
         let mut saved = saved?;
         daemon.saver.offer(saved.clone(), None);
+        daemon.watch.set_layouts(&saved.progress.checkpoint.layouts);
         background.spawn(daemon.clone().save());
         background.spawn(daemon.clone().watch_source());
         background.spawn(daemon.clone().reload(hangups));

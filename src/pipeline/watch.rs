@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
@@ -10,7 +11,7 @@ use super::Daemon;
 use super::term::Term;
 use crate::observe::Unfinished;
 use crate::preflight::Checker;
-use crate::source::{Catalog, Error, Fault, Harm, Server, TableName};
+use crate::source::{Catalog, Error, Fault, Harm, Server, TableName, TableSet};
 
 const PART: &str = "source";
 const LOOK_EVERY: Duration = Duration::from_secs(4);
@@ -21,14 +22,17 @@ pub(super) struct Watch {
     /// Whether changes are being kept out of the log.
     losing: watch::Sender<bool>,
     hurry: Notify,
+    /// The newest that this daemon knows of.
+    layouts: Mutex<Arc<Catalog>>,
 }
 
 /// What one look leaves for the next.
 #[derive(Default)]
 pub(super) struct Looks {
     checker: Checker,
-    /// A catalog, and those of its tables that exist.
-    tables: Option<(Arc<Catalog>, Arc<[TableName]>)>,
+    /// What the tables were last worked out from.
+    known: Option<(Arc<Catalog>, Arc<TableSet>)>,
+    tables: Arc<[TableName]>,
     /// While the source is itself behind its own source.
     behind: Option<Unfinished>,
 }
@@ -37,6 +41,14 @@ impl Watch {
     /// Has the next look come at once.
     pub fn hurry(&self) {
         self.hurry.notify_one();
+    }
+
+    pub fn set_layouts(&self, layouts: &Arc<Catalog>) {
+        let mut known = self.layouts.lock();
+        // A standby's copies are new each time, though mostly the same.
+        if *known != *layouts {
+            known.clone_from(layouts);
+        }
     }
 
     pub async fn run(&self, daemon: &Daemon) {
@@ -85,23 +97,16 @@ impl Watch {
 impl Looks {
     /// Over a new connection, since an open one keeps the grants and the server that it began with.
     pub async fn faults(&mut self, daemon: &Daemon) -> Result<Vec<Fault>, Error> {
-        let catalog = daemon.saver.latest().progress.checkpoint.layouts.clone();
-        let known = self
-            .tables
-            .take()
-            .filter(|(known, _)| Arc::ptr_eq(known, &catalog));
-        let (_, tables) = self.tables.insert(known.unwrap_or_else(|| {
-            let existing = catalog.iter().filter(|(_, layout)| layout.exists());
-            (
-                catalog.clone(),
-                existing.map(|(name, _)| name.clone()).collect(),
-            )
-        }));
         let (mysql, patterns) = (&daemon.config.mysql, daemon.rules().tables());
+        let catalog = daemon.watch.layouts.lock().clone();
+        let last = self.known.replace((catalog.clone(), patterns.clone()));
+        if !last.is_some_and(|it| Arc::ptr_eq(&it.0, &catalog) && Arc::ptr_eq(&it.1, &patterns)) {
+            self.tables = catalog.needed_by(&patterns).into();
+        }
         let mut server = Server::connect(&mysql.endpoint).await?;
         let faults = self
             .checker
-            .faults(&mut server, mysql, &patterns, tables)
+            .faults(&mut server, mysql, &patterns, &self.tables)
             .await?;
         let behind = Some(server.replication_lag().await?).filter(|lag| !lag.is_zero());
         let since = behind.and_then(|lag| Instant::now().checked_sub(lag));

@@ -32,7 +32,7 @@ impl Checker {
             self.unmatched = patterns.unmatched(tables).cloned().collect();
             self.given = Some((patterns.clone(), tables.clone()));
         }
-        let mut faults = server.faults(&Vec::from_iter(tables.iter())).await?;
+        let mut faults = server.faults(tables).await?;
         faults.extend(server.views(&self.unmatched).await?.iter().map(|view| {
             Harm::Stalls.because(format!(
                 "{view} is a view, which has no rows in the log; have its rule name the tables \

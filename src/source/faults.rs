@@ -73,7 +73,7 @@ const FILTERS: [&str; 6] = [
 
 impl Server {
     /// Everything in the server's settings that would keep changes of `tables` out of its log.
-    pub async fn faults(&mut self, tables: &[&TableName]) -> Result<Vec<Fault>, Error> {
+    pub async fn faults(&mut self, tables: &[TableName]) -> Result<Vec<Fault>, Error> {
         let mut faults = Vec::new();
         if self.variable("binlog_format") != "ROW" {
             faults.push(Harm::Blocks.because(format!(
@@ -120,7 +120,7 @@ impl Server {
 
     /// A server that takes writes may have been promoted, or have tables of its own. So stopped
     /// and filtered replication count only where it is read-only.
-    fn faults_as_replica(&self, channels: &[Channel], tables: &[&TableName]) -> Vec<Fault> {
+    fn faults_as_replica(&self, channels: &[Channel], tables: &[TableName]) -> Vec<Fault> {
         let mut faults = Vec::new();
         let relays = ["log_replica_updates", "log_slave_updates"].map(|name| self.variable(name));
         let applies = |channel: &Channel| channel.is_running || !self.is_mariadb();
@@ -141,7 +141,7 @@ impl Server {
                  start it again (SHOW REPLICA STATUS says why it stopped), or follow its source",
             ));
         }
-        let left_out = |table: &&&TableName| !channels.iter().any(|it| it.applies(table));
+        let left_out = |table: &&TableName| !channels.iter().any(|it| it.applies(table));
         if let Some(table) = tables.iter().find(left_out).filter(|_| self.is_read_only()) {
             faults.push(Harm::Loses.because(format!(
                 "this is a replica whose replicate-* filters leave out {table}; change them, or \
@@ -172,9 +172,11 @@ impl Server {
 }
 
 /// The first of `tables` that the log's own filters leave out.
-fn filtered<'a>(status: &Record, tables: &[&'a TableName]) -> Option<&'a TableName> {
+fn filtered<'a>(status: &Record, tables: &'a [TableName]) -> Option<&'a TableName> {
     let [only, never] = ["Binlog_Do_DB", "Binlog_Ignore_DB"].map(|name| status.named(&[name]));
-    (tables.iter().copied()).find(|table| !passes(&only, &never, &table.database))
+    tables
+        .iter()
+        .find(|table| !passes(&only, &never, &table.database))
 }
 
 fn passes(only: &str, never: &str, database: &str) -> bool {

@@ -128,6 +128,24 @@ fn changes_lost_to_a_filter_are_swept_even_after_a_restart(server: Server, mode:
     }
 }
 
+#[test]
+fn removing_the_rule_of_a_filtered_table_is_a_remedy_too() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = format!("{U}[[rules]]\ntable = 'logs.t'\nkeys = 't:{{id}}'");
+    let mut shop = Shop::start("CREATE DATABASE logs; CREATE TABLE logs.t (id INT)", &rules);
+    shop.mysql.restart_with(&["--binlog-ignore-db=logs"]);
+    wait_unready(&shop.daemon, "keeps logs.t out of the log");
+    let rest = [QUICK, U].concat();
+    (shop.daemon).write_config(&shop::config(
+        &shop.mysql.url(),
+        &shop::url(&shop.redis),
+        &rest,
+    ));
+    wait_ready(&shop.daemon);
+    shop.settle();
+    shop.check("UPDATE u SET v = 1 WHERE id = 1", &["u:1"], &["u:2"]);
+}
+
 on_servers!(lost_grants_and_settings_are_named_and_cost_no_key:
     mysql_5_7 = MySql57 Stock, mysql_8_4 = MySql84 Stock, mariadb = MariaDb Stock);
 fn lost_grants_and_settings_are_named_and_cost_no_key(server: Server, mode: Mode) {

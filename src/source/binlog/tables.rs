@@ -26,7 +26,7 @@ pub enum Mapped {
 
 pub struct Tables {
     settings: Arc<Settings>,
-    mapped: Arc<TableSet>,
+    pub mapped: Arc<TableSet>,
     pub catalog: Arc<Catalog>,
     pub folds_names: bool,
     pub is_mariadb: bool,

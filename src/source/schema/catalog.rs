@@ -186,6 +186,13 @@ impl Catalog {
         }
     }
 
+    /// The tables that exist and that `mapped` has, and their parents.
+    pub fn needed_by(&self, mapped: &TableSet) -> Vec<TableName> {
+        let mut needed = self.clone();
+        needed.retain(|name, layout| layout.exists() && mapped.contains(name));
+        needed.layouts.into_keys().collect()
+    }
+
     /// Forgets the tables that `needed` turns down, unless they are parents of ones that it keeps.
     pub fn retain(&mut self, needed: impl Fn(&TableName, &Layout) -> bool) {
         let wanted = self.iter().filter(|(name, layout)| needed(name, layout));

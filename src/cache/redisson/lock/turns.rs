@@ -7,12 +7,13 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
+/// With its database.
+type Name = (u32, Vec<u8>);
 type Queue = tokio::sync::Mutex<()>;
 pub(super) type Turn = OwnedMutexGuard<()>;
 
-/// By database and name.
 #[derive(Default)]
-pub struct Turns(Mutex<HashMap<(u32, Vec<u8>), Weak<Queue>>>);
+pub struct Turns(Mutex<HashMap<Name, Weak<Queue>>>);
 
 impl Turns {
     pub(super) fn wait(&self, db: u32, name: &[u8]) -> impl Future<Output = Turn> + use<> {

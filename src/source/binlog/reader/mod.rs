@@ -111,7 +111,7 @@ impl Reader {
         self.seen_end = (self.stream.take().map(|it| it.lookout.end())).or(self.seen_end.take());
         (self.next, self.in_payload) = (None, false);
         let mut server = Server::connect(&self.settings.endpoint).await?;
-        let tables: Vec<_> = self.catalog().iter().map(|(name, _)| name).collect();
+        let tables = self.catalog().needed_by(&self.tables.mapped);
         Fault::refuse(&server.faults(&tables).await?)?;
         // Readers may have cached what the last server had, whether or not we got to read it.
         if let Some(end) = self.seen_end.as_ref().filter(|_| self.serves_cache) {
