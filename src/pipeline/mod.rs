@@ -29,6 +29,7 @@ mod state;
 mod store;
 mod sweeper;
 mod term;
+mod turns;
 mod unlogged;
 mod warm;
 mod watch;

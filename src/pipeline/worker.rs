@@ -6,12 +6,13 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, join};
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tracing::debug;
 
 use super::executor::Executor;
 use super::ledger::Hold;
 use super::semaphores::Semaphores;
+use super::turns::Turns;
 use crate::cache::{self, Bloom, Cache, Claim, Guard, Mode};
 use crate::config::Config;
 use crate::observe::metrics;
@@ -30,6 +31,7 @@ pub struct Worker {
     pub semaphores: Semaphores,
     /// For the locks and queries of all retries together, which would else crowd out the rest.
     retry_room: Semaphore,
+    turns: Turns,
 }
 
 /// The rules that some work is done under.
@@ -53,6 +55,7 @@ impl Worker {
     fn holding_as(holder: String, cache: Arc<Cache>, config: &Config) -> Self {
         Self {
             semaphores: Semaphores::new(cache.clone(), config, holder),
+            turns: Turns::default(),
             retry_room: Semaphore::new(2 * UNITS_AT_ONCE),
             cache,
             queries: Queries::new(config.mysql.clone()),
@@ -123,7 +126,11 @@ impl Job<'_> {
         let lock = self.rules.get(&unit.rule).and_then(|it| it.lock.as_ref());
         let wait = lock.map_or(FORMER_LOCK_WAIT, |lock| lock.wait);
         let (cache, began) = (&self.worker.cache, Instant::now());
-        let held = cache.lock(unit.redis_db, names.get(0), *kind, wait).await;
+        let (db, name) = (unit.redis_db, names.get(0));
+        // One whose turn has not come in time still gets one try.
+        let _turn = timeout(wait, self.worker.turns.wait(db, name)).await;
+        let left = wait.saturating_sub(Duration::from_millis(began.elapsed().as_millis() as u64));
+        let held = cache.lock(db, name, *kind, left).await;
         metrics::lock_wait_seconds(&unit.rule).record(began.elapsed());
         match held {
             Ok(held) => {

@@ -20,7 +20,6 @@ use super::Cache;
 #[derive(Default)]
 pub struct Shared {
     subscribers: subscriber::Subscribers,
-    turns: lock::Turns,
     watchdog: lock::Watchdog,
 }
 

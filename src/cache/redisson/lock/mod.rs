@@ -1,7 +1,6 @@
 //! Taking, renewing and releasing locks. Each acquisition has an owner of its own, so none is
 //! reentrant, and two of the daemon's tasks exclude each other.
 
-mod turns;
 mod watchdog;
 
 use std::sync::Arc;
@@ -9,9 +8,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
-pub use turns::Turns;
 pub use watchdog::Watchdog;
 
 use super::waiter::{QUICK_POLL, Waiter};
@@ -37,10 +35,7 @@ static RELEASE: Script = Script::new(concat!(
 ));
 
 /// A lock that the watchdog renews. If it is dropped, the lock stays until its lease runs out.
-pub struct Held {
-    hold: Arc<Ownership>,
-    _turn: turns::Turn,
-}
+pub struct Held(Arc<Ownership>);
 
 /// What a write needs to show that the lock is still held.
 #[derive(Debug, Clone)]
@@ -76,14 +71,6 @@ impl Cache {
     ) -> Result<Held, Error> {
         let hold = Arc::new(Ownership::new(self, db, name, kind));
         let mut waiter = Waiter::new(self, hold.channel(), wait);
-        let refusal = |waiter: &Waiter| {
-            let name = name.escape_ascii();
-            Error::Refused(format!(
-                "the lock \"{name}\" is held by another client, {waiter}"
-            ))
-        };
-        let turn = timeout(wait, self.redisson.turns.wait(db, name)).await;
-        let _turn = turn.map_err(|_| refusal(&waiter))?;
         while let Some(ttl) = hold.acquire().await? {
             // Nobody announces an expiry, and applications release simple locks in silence.
             let unannounced = match kind {
@@ -91,27 +78,29 @@ impl Cache {
                 _ => (u64::try_from(ttl).ok()).map(|ttl| Duration::from_millis(ttl + 1)),
             };
             if !waiter.wait(unannounced).await {
-                return Err(refusal(&waiter));
+                let name = name.escape_ascii();
+                let why = format!("the lock \"{name}\" is held by another client, {waiter}");
+                return Err(Error::Refused(why));
             }
         }
         self.redisson.watchdog.watch(&hold);
-        Ok(Held { hold, _turn })
+        Ok(Held(hold))
     }
 }
 
 impl Held {
     pub fn claim(&self) -> Claim {
         Claim {
-            name: self.hold.name.clone(),
-            kind: self.hold.kind,
-            token: self.hold.token.clone(),
-            until: *self.hold.until.lock(),
+            name: self.0.name.clone(),
+            kind: self.0.kind,
+            token: self.0.token.clone(),
+            until: *self.0.until.lock(),
         }
     }
 
     /// Frees the lock and wakes its waiters. A lock that has been lost is left to its new holder.
     pub async fn release(self) -> Result<(), Error> {
-        self.hold.release().await
+        self.0.release().await
     }
 }
 

@@ -10,13 +10,12 @@ use tokio::sync::OwnedMutexGuard;
 /// With its database.
 type Name = (u32, Vec<u8>);
 type Queue = tokio::sync::Mutex<()>;
-pub(super) type Turn = OwnedMutexGuard<()>;
 
 #[derive(Default)]
-pub struct Turns(Mutex<HashMap<Name, Weak<Queue>>>);
+pub(super) struct Turns(Mutex<HashMap<Name, Weak<Queue>>>);
 
 impl Turns {
-    pub(super) fn wait(&self, db: u32, name: &[u8]) -> impl Future<Output = Turn> + use<> {
+    pub fn wait(&self, db: u32, name: &[u8]) -> impl Future<Output = OwnedMutexGuard<()>> + use<> {
         let mut queues = self.0.lock();
         // Before the map would grow, so that tidying costs no more than growing does.
         if queues.len() == queues.capacity() {
