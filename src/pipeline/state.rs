@@ -152,3 +152,42 @@ pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
     );
     Ok(serde_json::from_value(content)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Whether all that `old` says is in `new` too.
+    fn holds(new: &Value, old: &Value) -> bool {
+        match (new, old) {
+            (Value::Object(new), Value::Object(old)) => {
+                (old.iter()).all(|(name, old)| new.get(name).is_some_and(|new| holds(new, old)))
+            }
+            (Value::Array(new), Value::Array(old)) => {
+                new.len() == old.len() && new.iter().zip(old).all(|(new, old)| holds(new, old))
+            }
+            _ => new == old,
+        }
+    }
+
+    fn opens_whole<T: Serialize + DeserializeOwned>(text: &str) -> Result<bool> {
+        let again = encode(&decode::<T>(text)?)?;
+        Ok(holds(
+            &serde_json::from_str(&again)?,
+            &serde_json::from_str(text)?,
+        ))
+    }
+
+    #[test]
+    fn what_the_first_release_stored_opens_whole() -> Result<()> {
+        assert!(opens_whole::<Saved>(include_str!(
+            "../../tests/released/state.json"
+        ))?);
+        assert!(opens_whole::<Shared>(include_str!(
+            "../../tests/released/checkpoint.json"
+        ))?);
+        Ok(())
+    }
+}
