@@ -21,6 +21,7 @@ struct State {
     target: u16,
     links: Vec<Weak<Link>>,
     frozen: bool,
+    refusing: bool,
     dropped: bool,
     bytes_until_cut: Option<usize>,
     needle: Vec<u8>,
@@ -63,6 +64,17 @@ impl Proxy {
     pub fn thaw(&self) {
         self.state().frozen = false;
         self.shared.thawed.notify_all();
+    }
+
+    /// Cuts, and closes each new connection at once.
+    pub fn refuse(&self) {
+        let mut state = self.state();
+        state.refusing = true;
+        state.cut();
+    }
+
+    pub fn admit(&self) {
+        self.state().refusing = false;
     }
 
     /// Cuts, and sends new connections to `port`.
@@ -111,6 +123,9 @@ impl Shared {
             let mut state = self.state.lock().unwrap();
             if state.dropped {
                 return;
+            }
+            if state.refusing {
+                continue;
             }
             let Ok(link) = Link::open(client, state.target).map(Arc::new) else {
                 continue;

@@ -1,9 +1,12 @@
 //! A Redis Cluster of three primaries.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
 use super::{CONFIG, Redis};
 use crate::port::Port;
+use crate::wait::holds_within;
 use crate::{Server, wait_for};
 
 const PRIMARIES: usize = 3;
@@ -98,6 +101,57 @@ impl Cluster {
         }
     }
 
+    /// The indexes in `nodes` of the running primaries.
+    pub fn primary_indexes(&self) -> Vec<usize> {
+        let indexes = 0..self.nodes.len();
+        indexes.filter(|&it| self.nodes[it].is_primary()).collect()
+    }
+
+    /// Has the primary `nodes[index]` hand over to its replica, which loses no write.
+    pub fn fail_over(&self, index: usize) {
+        let (old, new) = (&self.nodes[index], self.replica_of(index));
+        wait_for("the replica to take over", || {
+            // A handover that has not ended after some seconds is given up.
+            let _ = new.try_command::<()>(&["CLUSTER", "FAILOVER"]);
+            holds_within(Duration::from_secs(6), || {
+                new.is_primary() && !old.is_primary()
+            })
+        });
+    }
+
+    /// Kills the primary `nodes[index]`, and waits until the others have promoted its replica.
+    pub fn kill_and_fail_over(&self, index: usize) {
+        let replica = self.replica_of(index);
+        self.nodes[index].stop();
+        wait_for("the replica to be promoted", || replica.is_primary());
+    }
+
+    /// Waits until all nodes agree on the slots, and each primary's replica has its keys.
+    /// Every node must be running.
+    pub fn wait_until_steady(&self) {
+        let is_in_order = |node: &Redis| {
+            !cluster_command(node, "NODES").contains("fail")
+                && cluster_command(node, "INFO").contains("state:ok")
+                && (node.is_primary() || node.replication().contains("master_link_status:up"))
+        };
+        wait_for("the cluster to be steady", || {
+            let first = slot_map(&self.nodes[0]);
+            self.primaries().count() == PRIMARIES
+                && self.nodes.iter().all(is_in_order)
+                && self.nodes[1..].iter().all(|node| slot_map(node) == first)
+        });
+        if self.nodes.len() > PRIMARIES {
+            self.primaries().for_each(Redis::wait_for_replica);
+        }
+    }
+
+    fn replica_of(&self, index: usize) -> &Redis {
+        let follows = format!("master_port:{}\r", self.nodes[index].port);
+        let mut running = self.nodes.iter().filter(|node| node.is_up());
+        let replica = running.find(|node| node.replication().contains(&follows));
+        replica.expect("the primary has a replica")
+    }
+
     fn assign_slots(&self) {
         for (index, node) in self.nodes.iter().enumerate() {
             cluster_command(node, &format!("SET-CONFIG-EPOCH {}", index + 1));
@@ -175,6 +229,16 @@ fn claimed_slots(node: &Redis) -> impl Iterator<Item = usize> {
     };
     let ranges: Vec<_> = ranges.filter_map(parse).collect();
     ranges.into_iter().flatten()
+}
+
+/// Each node's id, primary and slots, as `node` knows them.
+fn slot_map(node: &Redis) -> BTreeSet<String> {
+    let describe = |line: &str| {
+        let words: Vec<_> = line.split(' ').collect();
+        format!("{} {} {:?}", words[0], words[3], &words[8..])
+    };
+    let known = cluster_command(node, "NODES");
+    known.lines().map(describe).collect()
 }
 
 fn move_slot(slot: u16, from: &Redis, to: &Redis) {

@@ -113,6 +113,15 @@ impl Redis {
         crate::wait_for("a snapshot", || self.try_command::<()>(&["SAVE"]).is_ok());
     }
 
+    /// Waits until a replica has all that this primary has been sent so far.
+    pub fn wait_for_replica(&self) {
+        // WAIT covers only what its own connection has sent, and a message goes to replicas too.
+        wait_for("a Redis replica to catch up", || {
+            self.command::<()>(&["EVAL", "redis.call('PUBLISH', 'rig', '')", "0"]);
+            self.command::<u32>(&["WAIT", "1", "1000"]) > 0
+        });
+    }
+
     /// Freezes the process: its connections stay open and get no answer.
     pub fn pause(&self) {
         self.paused.store(true, Ordering::Relaxed);

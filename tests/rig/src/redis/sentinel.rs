@@ -41,6 +41,11 @@ impl Sentinel {
         vec![self.sentinel.url()]
     }
 
+    /// The sentinel's port.
+    pub fn port(&self) -> u16 {
+        self.sentinel.port()
+    }
+
     /// The node that the sentinel now names as the primary.
     pub fn primary(&self) -> &Redis {
         let question = ["SENTINEL", "GET-MASTER-ADDR-BY-NAME", "cache"];
