@@ -8,14 +8,20 @@ use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use redis::{Client, Commands, Connection, RedisResult};
+use redis::{RedisResult, cmd};
 use rig::Session;
 
-use super::views::View;
+use super::client::Client;
+use super::database::Database;
+use super::views::{ITEMS_AN_OWNER, View};
+use super::world::World;
 
-const ITEMS: u32 = 50_000;
+pub const ITEMS: u32 = 20_000;
 const WINDOW: u32 = 100;
-const ITEMS_AN_OWNER: u32 = 10;
+/// How far behind the window readers still read.
+pub const READERS_TRAIL: u32 = 4 * WINDOW;
+/// The wait after a server was not to be had.
+const BACK_OFF: Duration = Duration::from_millis(20);
 /// The promise is for readers that are quicker than the delay, so a slower one caches nothing.
 const SLOWEST_READER: Duration = Duration::from_millis(800);
 
@@ -23,8 +29,13 @@ const SLOWEST_READER: Duration = Duration::from_millis(800);
 pub struct Window(AtomicU32);
 
 impl Window {
+    /// It only grows, so it may be past the last item.
+    pub fn start(&self) -> u32 {
+        self.0.load(Ordering::Relaxed)
+    }
+
     fn item(&self, rng: &mut Rng) -> u32 {
-        (self.0.load(Ordering::Relaxed) + rng.u32(..WINDOW)) % ITEMS
+        (self.start() + rng.u32(..WINDOW)) % ITEMS
     }
 
     fn owner(&self, rng: &mut Rng) -> u32 {
@@ -32,20 +43,33 @@ impl Window {
     }
 }
 
-pub struct Writer {
-    session: Session,
+pub struct Writer<'a> {
+    database: &'a Database,
+    sessions: [Session; 2],
+    longest_pause: Duration,
     rng: Rng,
 }
 
-impl Writer {
-    pub fn new(session: Session, rng: Rng) -> Self {
-        session.sql("SET @changes = 0, transaction_isolation = 'READ-COMMITTED'");
-        Self { session, rng }
+impl<'a> Writer<'a> {
+    pub fn new(database: &'a Database, longest_pause: Duration, rng: Rng) -> Self {
+        let sessions = database.sessions();
+        for session in &sessions {
+            session.sql("SET @changes = 0, transaction_isolation = 'READ-COMMITTED'");
+            // MySQL sees no deadlock that takes in both a row's lock and a fault's wider one.
+            session.sql("SET innodb_lock_wait_timeout = 1");
+        }
+        Self {
+            database,
+            sessions,
+            longest_pause,
+            rng,
+        }
     }
 
     /// The rows that it has changed.
     pub fn changes(&self) -> u64 {
-        self.session.value("SELECT @changes").parse().unwrap()
+        let changes = |on: &Session| on.value("SELECT @changes").parse::<u64>().unwrap();
+        self.sessions.iter().map(changes).sum()
     }
 
     pub fn write(&mut self, window: &Window) {
@@ -53,12 +77,19 @@ impl Writer {
         let statements: String = (0..3).map(counted).collect();
         let transaction =
             format!("SET @rows = 0; BEGIN; {statements} COMMIT; SET @changes = @changes + @rows");
-        if let Err(error) = self.session.try_sql(&transaction) {
-            assert!(error.contains("Deadlock"), "{error}");
-            self.session.sql("ROLLBACK");
+        let routing = self.database.routing();
+        if !routing.takes_writes {
+            drop(routing);
+            return sleep(BACK_OFF);
         }
+        let session = &self.sessions[routing.source];
+        if let Err(error) = session.try_sql(&transaction) {
+            assert!(error.contains("try restarting transaction"), "{error}");
+            session.sql("ROLLBACK");
+        }
+        drop(routing);
         window.0.fetch_add(1, Ordering::Relaxed);
-        sleep(Duration::from_millis(self.rng.u64(..12)));
+        sleep(self.longest_pause.mul_f64(self.rng.f64()));
     }
 
     fn statement(&mut self, window: &Window) -> String {
@@ -82,57 +113,55 @@ impl Writer {
     }
 }
 
-pub struct Reader {
-    session: Session,
-    rng: Rng,
+pub struct Reader<'a> {
+    database: &'a Database,
+    sessions: [Session; 2],
+    prefers_replica: bool,
     client: Client,
-    redis: Option<Connection>,
+    rng: Rng,
 }
 
-impl Reader {
-    pub fn new(session: Session, rng: Rng, redis_port: u16) -> Self {
-        let client = Client::open(("127.0.0.1", redis_port)).unwrap();
+impl<'a> Reader<'a> {
+    pub fn new(world: &'a World, prefers_replica: bool, rng: Rng) -> Self {
         Self {
-            session,
+            database: &world.database,
+            sessions: world.database.sessions(),
+            prefers_replica,
+            client: world.client(),
             rng,
-            client,
-            redis: None,
         }
     }
 
     pub fn read(&mut self, window: &Window, views: &[View]) {
         let view = self.rng.choice(views).unwrap();
         // Some reads are of rows that the window has left, whose keys should stay.
-        let behind = self.rng.choice([0, 0, WINDOW, 4 * WINDOW]).unwrap();
+        let behind = self.rng.choice([0, 0, WINDOW, READERS_TRAIL]).unwrap();
         let item = window.item(&mut self.rng).saturating_sub(behind);
-        let id = if view.of_owners {
-            item / ITEMS_AN_OWNER
-        } else {
-            item
-        };
-        if self.fill(view, id).is_err() {
-            sleep(Duration::from_millis(20));
+        if self.fill(view, view.id_for(item)).is_err() {
+            sleep(BACK_OFF);
         }
     }
 
     fn fill(&mut self, view: &View, id: u32) -> RedisResult<()> {
-        let mut redis = (self.redis.take()).map_or_else(|| self.client.get_connection(), Ok)?;
         let key = view.key(id);
-        let miss = !redis.exists::<_, bool>(&key)?;
+        let is_cached: bool = self.client.run(&key, cmd("EXISTS").arg(&key))?;
         let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap() + SLOWEST_READER;
-        let value = miss.then(|| view.read(&self.session, id));
+        let value = (!is_cached).then(|| self.select(view, id));
         sleep(Duration::from_micros(self.rng.u64(..3000)));
-        if let Some(value) = value {
-            let arguments = (
-                include_str!("fill.lua"),
-                1,
-                key,
-                value,
-                deadline.as_millis() as u64,
-            );
-            redis::cmd("EVAL").arg(arguments).exec(&mut redis)?;
-        }
-        self.redis = Some(redis);
-        Ok(())
+        let Some(value) = value else {
+            return Ok(());
+        };
+        let deadline = deadline.as_millis() as u64;
+        let arguments = (include_str!("fill.lua"), 1, &key, value, deadline);
+        self.client.run(&key, cmd("EVAL").arg(arguments))
+    }
+
+    fn select(&self, view: &View, id: u32) -> String {
+        let routing = self.database.routing();
+        let server = match self.prefers_replica && routing.is_replica_in_use {
+            true => 1 - routing.source,
+            false => routing.source,
+        };
+        view.read(&self.sessions[server], id)
     }
 }

@@ -1,13 +1,19 @@
 //! What the application caches, and how that compares with the database.
 
 use std::collections::HashMap;
+use std::fmt;
 
 use cachetail::cache::BloomShape;
-use rig::{MySql, Redis, Session};
+use redis::RedisResult;
+use rig::{MySql, Session};
+
+use super::client::Client;
 
 pub const TABLES: &str = "
-    CREATE TABLE item (id INT PRIMARY KEY, owner INT, version INT, KEY (owner));
+    CREATE TABLE item (
+        id INT PRIMARY KEY, owner INT, version INT, is_locked INT DEFAULT (id % 10 = 0), KEY (owner));
     CREATE TABLE owner (id INT PRIMARY KEY, version INT)";
+pub const ITEMS_AN_OWNER: u32 = 10;
 /// What is cached for an id that has no row.
 const NO_ROW: &str = "none";
 
@@ -16,7 +22,22 @@ pub struct View {
     key: &'static str,
     /// Gives each `id` its `value`.
     query: &'static str,
-    pub of_owners: bool,
+    of_owners: bool,
+}
+
+/// A key that differs from the database.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Stale {
+    pub id: u32,
+    key: String,
+    cached: String,
+    right: String,
+}
+
+impl fmt::Display for Stale {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} holds {}, not {}", self.key, self.cached, self.right)
+    }
 }
 
 const VERSIONS: &str = "SELECT id, version value FROM item";
@@ -24,7 +45,10 @@ const VERSIONS: &str = "SELECT id, version value FROM item";
 /// The first is the only one whose keys the bare loop knows.
 pub const VIEWS: [View; 7] = [
     View::of_items("item:#", VERSIONS),
-    View::of_items("locked:#", VERSIONS),
+    View::of_items(
+        "locked:#",
+        "SELECT id, version value FROM item WHERE is_locked",
+    ),
     View::of_items("rewritten:#", VERSIONS),
     View::of_items(
         "joined:#",
@@ -58,8 +82,22 @@ impl View {
         }
     }
 
-    pub fn key(&self, id: impl ToString) -> String {
+    /// The id under which it caches something about `item`.
+    pub fn id_for(&self, item: u32) -> u32 {
+        match self.of_owners {
+            true => item / ITEMS_AN_OWNER,
+            false => item,
+        }
+    }
+
+    pub fn key(&self, id: u32) -> String {
         self.key.replace('#', &id.to_string())
+    }
+
+    /// None if `key` is not one of this view's.
+    pub fn id_in(&self, key: &str) -> Option<u32> {
+        let (before, after) = self.key.split_once('#')?;
+        key.strip_prefix(before)?.strip_suffix(after)?.parse().ok()
     }
 
     pub fn read(&self, session: &Session, id: u32) -> String {
@@ -69,35 +107,49 @@ impl View {
         ))
     }
 
-    /// The number of keys that are cached, and a line for each that is stale.
-    pub fn compare(&self, mysql: &MySql, redis: &Redis) -> (usize, Vec<String>) {
-        let text = |cell: &Option<Vec<u8>>| String::from_utf8(cell.clone().unwrap()).unwrap();
-        let rows = mysql.rows(self.query).into_iter();
-        let truth: HashMap<_, _> = rows
-            .map(|row| (self.key(text(&row[0])), text(&row[1])))
-            .collect();
-        let keys: Vec<String> = redis.command(&["KEYS", &self.key("[0-9]*")]);
-        let mut stale = Vec::new();
-        for keys in keys.chunks(1000) {
-            let get: Vec<_> = ["MGET"]
-                .into_iter()
-                .chain(keys.iter().map(String::as_str))
-                .collect();
-            for (key, cached) in keys.iter().zip(redis.command::<Vec<Option<String>>>(&get)) {
-                let right = truth.get(key).map_or(NO_ROW, String::as_str);
-                if let Some(cached) = cached.filter(|cached| cached != right) {
-                    stale.push(format!("{key} holds {cached}, not {right}"));
-                }
-            }
+    /// Those of `ids` that are cached, with their values.
+    pub fn cached(
+        &self,
+        client: &mut Client,
+        ids: impl IntoIterator<Item = u32>,
+    ) -> RedisResult<Vec<(u32, String)>> {
+        let (ids, keys): (Vec<_>, Vec<_>) = ids.into_iter().map(|id| (id, self.key(id))).unzip();
+        let values = ids.into_iter().zip(client.get_all(&keys)?);
+        Ok(Vec::from_iter(
+            values.filter_map(|(id, it)| Some((id, it?))),
+        ))
+    }
+
+    pub fn stale_among(&self, cached: Vec<(u32, String)>, source: &Session) -> Vec<Stale> {
+        if cached.is_empty() {
+            return Vec::new();
         }
-        (keys.len(), stale)
+        let ids = Vec::from_iter(cached.iter().map(|(id, _)| id.to_string())).join(",");
+        let query = format!(
+            "SELECT id, value FROM ({}) v WHERE id IN ({ids})",
+            self.query
+        );
+        let text = |cell: &Option<Vec<u8>>| String::from_utf8(cell.clone().unwrap()).unwrap();
+        let rows = source.rows(&query).into_iter();
+        let truth: HashMap<u32, _> = rows
+            .map(|row| (text(&row[0]).parse().unwrap(), text(&row[1])))
+            .collect();
+        let if_stale = |(id, cached): (u32, String)| {
+            let right = truth.get(&id).map_or(NO_ROW, String::as_str);
+            (cached != right).then(|| Stale {
+                id,
+                key: self.key(id),
+                cached,
+                right: right.into(),
+            })
+        };
+        cached.into_iter().filter_map(if_stale).collect()
     }
 }
 
-/// A line for each item that the Bloom filter calls absent.
-pub fn absent_from_filter(mysql: &MySql, redis: &Redis) -> Vec<String> {
+/// A line for each item that a Bloom filter of these `bits` calls absent.
+pub fn absent_from_filter(mysql: &MySql, bits: &[u8]) -> Vec<String> {
     let rows = mysql.rows("SELECT id FROM item");
-    let bits: Vec<u8> = redis.command(&["GET", "item-ids"]);
     let is_set = |at: u64| {
         bits.get(at as usize / 8)
             .is_some_and(|byte| byte << (at % 8) >= 128)

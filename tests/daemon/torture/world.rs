@@ -1,114 +1,109 @@
 //! The servers and daemons under torture.
 
-use std::time::Duration;
+use std::fs;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use rig::{Daemon, MySql, Proxy, RabbitMq, Redis, Sentinel, Server, wait_up_to};
+use parking_lot::Mutex;
+use rig::{RabbitMq, Server};
 
 use super::Plan;
-use super::views::TABLES;
+use super::cache::{Cache, PASSWORD, Topology};
+use super::client::{Address, Client};
+use super::database::Database;
+use super::host::Host;
 use crate::shop::{self, Mode};
+
+const NAMES: [&str; 2] = ["daemon-0", "daemon-1"];
 
 pub struct World {
     /// A leader and a standby, or the bare loop.
-    pub daemons: Vec<Daemon>,
-    pub source: MySql,
-    pub replica: MySql,
-    pub redis: Sentinel,
-    pub broker: Option<RabbitMq>,
-    /// The daemons' way to the source.
-    pub link: Proxy,
-    /// The way to Redis's primary for those that do not ask the sentinel.
-    pub front: Proxy,
-    pub is_bare_loop: bool,
+    pub hosts: Vec<Host>,
+    pub database: Database,
+    pub cache: Mutex<Cache>,
+    pub broker: Option<Mutex<RabbitMq>>,
     /// Goes into the daemons' file, to give a reload something to do.
-    pub edition: u32,
-}
-
-/// Keys that no rule names, some of them much like those that one does.
-pub fn foreign_keys() -> impl Iterator<Item = String> {
-    let prefixes = [
-        "session:",
-        "items:",
-        "item:views:",
-        "app:item:",
-        "sum:of:",
-        "pages:1:",
-    ];
-    (0..200).flat_map(move |id| prefixes.map(|prefix| format!("{prefix}{id}")))
+    pub edition: AtomicU32,
+    topology: Topology,
+    redis_address: Address,
+    redis_setting: String,
+    broker_url: Option<String>,
 }
 
 impl World {
     /// The seed's two lowest bits choose GTIDs, and RabbitMQ or SQLite for the retries.
     pub fn start(plan: &Plan) -> Self {
-        let mode = [Mode::Stock, Mode::Full][plan.seed as usize & 1];
-        let [source, replica] = [(); 2].map(|()| shop::mysql(Server::MySql84, mode, &[]));
-        let source = shop::with_tables(source);
-        source.sql(TABLES);
-        // Up to two seconds, so more than the double-delete delay.
-        replica.sql("CHANGE REPLICATION SOURCE TO SOURCE_DELAY = 2");
-        replica.replicate_from(&source);
-        let redis = Sentinel::start(Server::Redis);
-        redis.primary().fill(foreign_keys());
-        redis.primary().command::<()>(&["WAIT", "1", "20000"]);
-        redis.nodes.iter().for_each(Redis::save);
-        replica.catch_up_with(&source);
-        let mut world = Self {
-            daemons: Vec::new(),
-            link: Proxy::to(source.port()),
-            front: Proxy::to(redis.primary().port()),
-            broker: (plan.seed & 2 == 0).then(|| RabbitMq::start(Server::RabbitMq4)),
-            is_bare_loop: plan.is_bare_loop,
-            edition: 0,
-            source,
-            replica,
-            redis,
+        let database = Database::start([Mode::Stock, Mode::Full][plan.seed as usize & 1]);
+        let cache = Cache::start(plan.topology, &NAMES);
+        let has_broker = plan.seed & 2 == 0 && !plan.is_bare_loop;
+        let broker = has_broker.then(|| RabbitMq::start(Server::RabbitMq4));
+        let users = &NAMES[..if plan.is_bare_loop { 1 } else { 2 }];
+        let host = |user: &&'static str| Host::new(&plan.binary, user, &database);
+        let world = Self {
+            hosts: users.iter().map(host).collect(),
+            edition: AtomicU32::new(0),
+            topology: plan.topology,
+            redis_address: cache.address(),
+            redis_setting: cache.setting(),
+            broker_url: broker.as_ref().map(RabbitMq::url),
+            database,
+            cache: Mutex::new(cache),
+            broker: broker.map(Mutex::new),
         };
-        for _ in 0..if plan.is_bare_loop { 1 } else { 2 } {
-            let mut daemon = Daemon::new(&plan.binary, &world.config());
-            match plan.is_bare_loop {
-                true => daemon.spawn(),
-                false => daemon.start(),
+        for host in &world.hosts {
+            let mut daemon = host.daemon.write();
+            if plan.is_bare_loop {
+                daemon.write_config(&world.bare_loop_config());
+                daemon.spawn();
+            } else {
+                daemon.write_config(&world.config(host));
+                daemon.start();
             }
-            world.daemons.push(daemon);
         }
         world
     }
 
-    pub fn config(&self) -> String {
-        if self.is_bare_loop {
-            // It saves no position, so it starts at the end.
-            let (file, offset) = shop::log_end(&self.source);
-            let (mysql, redis) = (self.link.port(), self.front.port());
-            return format!(
-                "peer=bare loop\ntable=item\nmysql={mysql}\nredis={redis}\nfile={file}\noffset={offset}"
-            );
-        }
-        let broker = self.broker.as_ref().map(RabbitMq::url);
+    pub fn client(&self) -> Client {
+        Client::new(self.redis_address.clone())
+    }
+
+    pub fn config(&self, host: &Host) -> String {
+        let [source, replica] = (host.links()).map(|to| self.database.source().url_at(to.port()));
+        let edition = self.edition.load(Ordering::Relaxed);
+        let broker = self.broker_url.as_ref();
         let rest = [
-            format!("replicas = ['{}']", self.replica.url()),
+            format!("replicas = ['{replica}']"),
             broker.map_or(String::new(), |url| format!("[rabbitmq]\nurl = '{url}'")),
             format!("[retry]\ndelays = {:?}", ["2s"; 30]),
             include_str!("rules.toml").into(),
-            shop::rule("item", &format!("'edition-{}:{{id}}'", self.edition)),
+            shop::rule("item", &format!("'edition-{edition}:{{id}}'")),
+            shop::U.into(),
         ];
-        let redis = format!(
-            "sentinel = {{ urls = {:?}, service = 'cache' }}",
-            self.redis.urls()
-        );
-        shop::config(
-            &self.source.url_at(self.link.port()),
-            &redis,
-            &rest.join("\n"),
-        )
+        let (setting, user) = (&self.redis_setting, host.name);
+        let redis = format!("{setting}\nuser = '{user}'\npassword = '{PASSWORD}'");
+        shop::config(&source, &redis, &rest.join("\n"))
     }
 
-    /// Waits until the replica and the leader's saved position have passed every change.
-    pub fn catch_up(&self) {
-        self.source.sql("INSERT INTO unmapped VALUES (0)");
-        let end = shop::log_end(&self.source);
-        self.replica.catch_up_with(&self.source);
-        wait_up_to(Duration::from_secs(120), "the saved position", || {
-            self.is_bare_loop || self.daemons.iter().any(|daemon| shop::saved(daemon) >= end)
-        });
+    /// It saves no position, so it starts at the end.
+    fn bare_loop_config(&self) -> String {
+        let (file, offset) = shop::log_end(self.database.source());
+        let mysql = self.database.source().port();
+        let redis = self.cache.lock().nodes()[0].port();
+        format!(
+            "peer=bare loop\ntable=item\nmysql={mysql}\nredis={redis}\nfile={file}\noffset={offset}"
+        )
+    }
+}
+
+impl Drop for World {
+    /// Keeps the daemons' whole logs, since the cause of a stale key may lie many faults back.
+    fn drop(&mut self) {
+        for host in &self.hosts {
+            let name = format!("torture-{:?}-{}.log", self.topology, host.name).to_lowercase();
+            let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+            if fs::write(&path, host.daemon.read().log()).is_ok() {
+                eprintln!("The log of {} is in {}", host.name, path.display());
+            }
+        }
     }
 }
