@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
 
-use super::state::{self, HiddenSets, Message, Shared};
+use super::state::{self, HiddenSets, Marker, Message, Shared};
 use super::store::Store;
 use crate::cache::{Cache, Lease};
 use crate::config::Config;
@@ -26,32 +26,55 @@ pub async fn report_removal(
         id: fastrand::u64(..),
         cleared: cleared.map(String::from),
     };
-    if Store::file(&config.state_dir, &config.name).exists()
-        && let Some((store, Some(mut saved))) =
-            Store::open_if_free(&config.state_dir, &config.name)?
-    {
-        saved.progress.history.receive(&message);
-        store.save(&saved).await?;
+    let lease = Lease::new(cache.clone(), &config.name, "");
+    let delivered = timeout(PATIENCE, deliver(&lease, &state::encode(&message)?)).await;
+    let delivered = delivered
+        .context("the leading daemon does not answer")
+        .flatten();
+    match delivered {
+        Ok(true) => Ok(()),
+        _ => save(config, cache, &message).await.and(delivered.map(drop)),
     }
-    let (lease, text) = (
-        Lease::new(cache.clone(), &config.name, ""),
-        state::encode(&message)?,
-    );
+}
+
+/// Says whether a leader has taken the message. With none, it waits in Redis for the next.
+async fn deliver(lease: &Lease, text: &str) -> Result<bool> {
     if lease.record().await?.is_none() && !lease.is_taken().await? {
-        return Ok(());
+        return Ok(false);
     }
-    let delivered = async {
-        // With no leader, the message waits for the next.
-        while !lease.post(&text).await? && lease.is_taken().await? {
-            sleep(LOOK_EVERY).await;
+    let mut is_posted = false;
+    loop {
+        is_posted = is_posted || lease.post(text).await?;
+        if is_posted && lease.message().await?.as_deref() != Some(text) {
+            return Ok(true);
+        } else if !lease.is_taken().await? {
+            return Ok(false);
         }
-        while lease.message().await?.as_ref() == Some(&text) && lease.is_taken().await? {
-            sleep(LOOK_EVERY).await;
+        sleep(LOOK_EVERY).await;
+    }
+}
+
+/// Does what a leader would, if its state folder is here and free: that outlasts Redis.
+async fn save(config: &Config, cache: &Cache, message: &Message) -> Result<()> {
+    let (folder, name) = (&config.state_dir, &config.name);
+    if Store::file(folder, name).exists()
+        && let Some((store, Some(mut saved))) = Store::open_if_free(folder, name)?
+    {
+        let history = &mut saved.progress.history;
+        let before = history.repairs;
+        history.receive(message);
+        let repairs = history.repairs;
+        store.save(&saved).await?;
+        for key in cache.markers(name) {
+            let marker = key.read().await?.map(|text| state::decode::<Marker>(&text));
+            // One that was behind already still has to be found so.
+            if let Some(marker) = marker.transpose()?.filter(|it| it.repairs >= before) {
+                key.write(&state::encode(&Marker { repairs, ..marker })?)
+                    .await?;
+            }
         }
-        Ok(())
-    };
-    let late = "the leading daemon does not answer";
-    timeout(PATIENCE, delivered).await.context(late)?
+    }
+    Ok(())
 }
 
 /// The keys that the daemon remembers for sweeps, from Redis or else from this disk.

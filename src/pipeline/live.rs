@@ -96,7 +96,9 @@ impl Live<'_> {
             let read = read.await;
             self.dispatch().await;
             read?;
-            health.lag.set_read(self.follower.reader.committed());
+            if !self.follower.reader.is_seeking() {
+                health.lag.set_read(self.follower.reader.committed());
+            }
             if self.is_checkpoint_due() {
                 self.checkpoint();
                 if connected.elapsed() > Duration::from_secs(5) {

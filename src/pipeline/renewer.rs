@@ -142,6 +142,8 @@ impl<'a> Renewer<'a> {
     /// A message is removed only once it is saved, which is what its command waits for.
     async fn take_messages(&self) {
         let (daemon, mut found) = (&self.term.daemon, self.found.subscribe());
+        // Before that, the markers would seem to be from before the repair.
+        self.term.markers_checked.notified().await;
         found.mark_changed();
         while found.changed().await.is_ok() {
             let Some(text) = found.borrow_and_update().clone() else {

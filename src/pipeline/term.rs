@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
@@ -51,6 +51,7 @@ pub(super) struct Term {
     pub overflow: Replays,
     /// Replays for what Redis has missed or lost.
     pub repairs: Replays,
+    pub markers_checked: Notify,
     /// How far the broker has confirmed the feed.
     fed: Option<watch::Sender<feed::Checkpoint>>,
     tasks: Mutex<JoinSet<()>>,
@@ -143,6 +144,7 @@ impl Term {
             failures: Failures::default(),
             overflow: Replays::new("overflow"),
             repairs: Replays::new("redis"),
+            markers_checked: Notify::new(),
             tasks: Mutex::default(),
         });
         term.spawn(|term| async move { term.visibility.run(&term.health).await });
@@ -220,6 +222,7 @@ impl Term {
             let (progress, passed) = (self.progress(), self.ledger.settled().made());
             // First, since a marker that is behind the saved position costs the next start a replay.
             markers.check(self).await;
+            self.markers_checked.notify_one();
             let next = Saved {
                 progress,
                 accepted: self.daemon.rules().fingerprints().clone(),

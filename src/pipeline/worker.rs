@@ -127,10 +127,15 @@ impl Job<'_> {
         let wait = lock.map_or(FORMER_LOCK_WAIT, |lock| lock.wait);
         let (cache, began) = (&self.worker.cache, Instant::now());
         let (db, name) = (unit.redis_db, names.get(0));
-        // One whose turn has not come in time still gets one try.
-        let _turn = timeout(wait, self.worker.turns.wait(db, name)).await;
+        let turn = timeout(wait, self.worker.turns.wait(db, name)).await;
         let left = wait.saturating_sub(Duration::from_millis(began.elapsed().as_millis() as u64));
-        let held = cache.lock(db, name, *kind, left).await;
+        let held = match &turn {
+            Ok(_) => cache.lock(db, name, *kind, left).await,
+            Err(_) => Err(cache::Error::Refused(format!(
+                "earlier changes have held the lock \"{}\", or waited for it, for over {wait:?}",
+                name.escape_ascii()
+            ))),
+        };
         metrics::lock_wait_seconds(&unit.rule).record(began.elapsed());
         match held {
             Ok(held) => {

@@ -5,17 +5,20 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
-use mysql_async::{ClientIdentity, Conn, OptsBuilder, SslOpts, Value};
+use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts, Value};
+use tokio::runtime::Handle;
 
 use super::error::{self, Error};
 use crate::endpoint::{Endpoint, Tls};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const GOODBYE_DEADLINE: Duration = Duration::from_millis(100);
 const QUERY_DEADLINE: Duration = Duration::from_secs(15);
 /// The protocol's own limit. An update's event holds two images of its row.
 const LARGEST_PACKET: usize = 1 << 30;
 
-pub struct Session(pub(super) Conn);
+/// The connection is there until it is taken for a stream, or dropped.
+pub struct Session(Option<Conn>);
 
 /// A row of a text result.
 pub struct Record(mysql_async::Row);
@@ -23,11 +26,21 @@ pub struct Record(mysql_async::Row);
 impl Session {
     pub async fn open(endpoint: &Endpoint) -> Result<Self, Error> {
         let options = options(endpoint).map_err(|error| Error::Unfit(format!("{error:#}")))?;
-        Ok(Self(within(CONNECT_DEADLINE, Conn::new(options)).await?))
+        Ok(Self(Some(
+            within(CONNECT_DEADLINE, Conn::new(options)).await?,
+        )))
+    }
+
+    pub(super) fn connection(&mut self) -> mysql_async::Result<&mut Conn> {
+        self.0.as_mut().ok_or(DriverError::ConnectionClosed.into())
+    }
+
+    pub(super) fn into_connection(mut self) -> mysql_async::Result<Conn> {
+        self.0.take().ok_or(DriverError::ConnectionClosed.into())
     }
 
     pub async fn query(&mut self, sql: &str) -> mysql_async::Result<Vec<Record>> {
-        let rows = within(QUERY_DEADLINE, self.0.query(sql)).await?;
+        let rows = within(QUERY_DEADLINE, self.connection()?.query(sql)).await?;
         Ok(rows.into_iter().map(Record).collect())
     }
 
@@ -43,6 +56,15 @@ impl Session {
     pub async fn value(&mut self, sql: &str) -> mysql_async::Result<String> {
         let rows = self.query(sql).await?;
         Ok(rows.first().map(|row| row.text(0)).unwrap_or_default())
+    }
+}
+
+impl Drop for Session {
+    /// Says goodbye, or the server would count and log an aborted connection.
+    fn drop(&mut self) {
+        if let Some((connection, runtime)) = self.0.take().zip(Handle::try_current().ok()) {
+            runtime.spawn(within(GOODBYE_DEADLINE, connection.disconnect()));
+        }
     }
 }
 

@@ -56,3 +56,18 @@ fn a_replay_of_dead_letters_is_repaired() {
         .command::<()>(&["ACL", "SETUSER", "default", "allkeys"]);
     undo(shop, &["dlq", "replay"], true);
 }
+
+#[test]
+fn a_sweep_while_no_daemon_runs_costs_no_other_key() {
+    require!(Server::MySql84, Server::Redis);
+    let mut shop = cached(U);
+    shop.settle();
+    shop.daemon.terminate();
+    assert_eq!(shop.daemon.cli(&["sweep", "u"]).code, 0);
+    shop.redis.fill(U_KEYS);
+    shop.daemon.start();
+    wait_for("the message", || {
+        !shop.redis.has("cachetail:{default}:message")
+    });
+    assert_eq!(shop.after("DO 0", "u:1").as_deref(), Some("cached"));
+}

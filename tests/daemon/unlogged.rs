@@ -158,4 +158,22 @@ fn gtids_that_an_import_declares_purged_are_no_gap() {
     let sql = "SET GLOBAL gtid_purged = '+3e11fa47-71ca-11e1-9e33-c80aa9429562:1-9';
         UPDATE u SET v = 1 WHERE id = 1";
     shop.check_while_down(sql, &["u:1"], &["u:2"]);
+    // With nothing new in the log, only heartbeats say that the reader is at its end.
+    shop.daemon.terminate();
+    shop.daemon.start();
+    shop.mysql
+        .session()
+        .sql(&format!("DO SLEEP(1.1); {UPDATE}"));
+    assert_swept(&shop);
+    assert!(!shop.daemon.log().contains("the stream does not"));
+}
+
+#[test]
+fn an_import_is_noticed_with_select_on_one_database_only() {
+    require!(Server::MySql84, Server::Redis);
+    let grants = "REVOKE SELECT ON *.* FROM cdc; GRANT SELECT ON shop.* TO cdc;";
+    let shop = start(Server::MySql84, Mode::Full, grants, "");
+    shop.redis.fill(U_KEYS);
+    shop.mysql.session().sql(IMPORT);
+    assert_swept(&shop);
 }

@@ -285,6 +285,24 @@ fn a_failover_that_loses_what_a_killed_daemon_had_read_is_swept() {
 }
 
 #[test]
+fn the_watch_leaves_no_aborted_connection() {
+    require!(Server::MariaDb, Server::Redis);
+    let shop = Shop::on(MySql::start(Server::MariaDb), "", U);
+    let count = |name: &str| {
+        let sql = format!(
+            "SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = '{name}'"
+        );
+        shop.mysql.value(&sql).parse::<u32>().unwrap()
+    };
+    // The start has tried the log, and a stream cannot be left politely.
+    let connections = count("CONNECTIONS");
+    wait_for("a look", || count("CONNECTIONS") > connections + 2);
+    let aborted = count("ABORTED_CLIENTS");
+    wait_for("more looks", || count("CONNECTIONS") > connections + 5);
+    assert_eq!(count("ABORTED_CLIENTS"), aborted);
+}
+
+#[test]
 fn a_redis_address_that_moves_is_followed() {
     require!(Server::MySql84, Server::Redis);
     let (mysql, old, new) = (

@@ -47,9 +47,9 @@ pub async fn check(config: &Config, findings: &mut Findings) -> Arc<Catalog> {
         for warning in warnings.into_iter().flatten() {
             findings.add(Level::Warning, &subject, warning);
         }
-        if !server.is_mariadb() && server.variable("performance_schema") != "ON" {
-            let note = "without performance_schema, an import that is kept out of the log is \
-                noticed, but other writes under sql_log_bin=0 are not";
+        if !server.shows_unlogged_rows().await? {
+            let note = "without performance_schema and SELECT on it, an import that is kept out \
+                of the log is noticed, but other writes under sql_log_bin=0 are not";
             findings.add(Level::Note, &subject, note);
         }
         separators(config, &survey.catalog, &mut server.session, findings).await

@@ -60,6 +60,15 @@ impl Cursor {
         }
     }
 
+    /// Notes where a heartbeat says that the server is. A stream that was opened by GTID begins at
+    /// the head of a file, and shows only so how far the server has skipped what was read before.
+    pub fn skip_to(&mut self, offset: u32) {
+        if self.position.gtids.is_some() && self.transaction.is_none() {
+            self.offset = self.offset.max(offset.into());
+            self.rest();
+        }
+    }
+
     pub fn rotate(&mut self, file: Arc<str>, offset: u64) {
         if file != self.position.file {
             (self.position.file, self.position.created) = (file, None);

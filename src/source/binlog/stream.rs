@@ -19,6 +19,8 @@ const SESSION: &str = "SET @master_heartbeat_period = 250000000, \
 pub struct Stream {
     events: BinlogStream,
     pub lookout: Lookout,
+    /// Where the log ended when the stream was opened.
+    pub first_end: Position,
 }
 
 impl Stream {
@@ -41,8 +43,9 @@ impl Stream {
                 .with_filename(from.file.as_bytes())
                 .with_pos(from.offset),
         };
-        let lookout = Lookout::new(endpoint, server.log_end(from.era).await?);
-        let stream = server.session.0.get_binlog_stream(request);
+        let first_end = server.log_end(from.era).await?;
+        let lookout = Lookout::new(endpoint, first_end.clone());
+        let stream = server.session.into_connection()?.get_binlog_stream(request);
         match within(Duration::from_secs(5), stream).await {
             Err(error) if error::code(&error) == error::ACCESS_DENIED => {
                 Err(error::not_granted("the user may not read the binlog"))
@@ -50,6 +53,7 @@ impl Stream {
             result => Ok(Self {
                 events: result?,
                 lookout,
+                first_end,
             }),
         }
     }

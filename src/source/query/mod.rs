@@ -65,7 +65,12 @@ impl Queries {
     /// The columns that a query would return, without running it.
     pub async fn describe(&self, sql: &str) -> Result<Vec<Column>, Error> {
         let (mut session, _) = self.open().await?;
-        match within(self.settings.queries.timeout, session.0.prep(sql)).await {
+        match within(
+            self.settings.queries.timeout,
+            session.connection()?.prep(sql),
+        )
+        .await
+        {
             Ok(statement) => {
                 self.json
                     .columns(&self.settings.endpoint, &statement.columns())
@@ -124,7 +129,11 @@ impl Queries {
                 None => self.open().await?,
             };
             let began = std::time::Instant::now();
-            let mut result = match within(patience, session.0.exec_iter(sql, values.clone())).await
+            let mut result = match within(
+                patience,
+                session.connection()?.exec_iter(sql, values.clone()),
+            )
+            .await
             {
                 // The server has closed a connection that was not in use.
                 Err(error) if was_idle && error.is_fatal() && began.elapsed() < patience => {
@@ -184,7 +193,11 @@ impl Queries {
             "SET SESSION TRANSACTION READ ONLY; \
              SET autocommit = 1, time_zone = '{zone}', group_concat_max_len = {longest}, {limit}"
         );
-        within(queries.timeout, server.session.0.query_drop(setup)).await?;
+        within(
+            queries.timeout,
+            server.session.connection()?.query_drop(setup),
+        )
+        .await?;
         if !endpoint.path.is_empty() {
             server
                 .session

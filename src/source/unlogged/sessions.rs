@@ -30,10 +30,9 @@ pub(super) struct Sessions {
 impl Sessions {
     /// Says whether there may have been unlogged writes, if the server shows that.
     pub async fn look(&mut self, server: &mut Server, now: i64) -> Result<Option<bool>, Error> {
-        if server.is_mariadb() || server.variable("performance_schema") != "ON" {
+        let Some(switches) = switches(server).await? else {
             return Ok(None);
-        }
-        let switches = server.session.value(SWITCHES).await?;
+        };
         let mut is_suspect = switches != self.switches;
         if is_suspect || !self.threads.is_empty() {
             // Asking every thread for a variable is dear, so those that are known are asked alone.
@@ -66,5 +65,23 @@ impl Sessions {
             true => 0,
             false => earlier.or(self.earlier_suspicion).unwrap_or(i64::MAX),
         }
+    }
+}
+
+/// How often `sql_log_bin` has been set, unless the server does not show its sessions to our user.
+async fn switches(server: &mut Server) -> Result<Option<String>, Error> {
+    if server.is_mariadb() || server.variable("performance_schema") != "ON" {
+        return Ok(None);
+    }
+    match server.session.value(SWITCHES).await.map_err(Error::from) {
+        Err(Error::Unfit(_)) => Ok(None),
+        count => count.map(Some),
+    }
+}
+
+impl Server {
+    /// Whether unlogged writes can be noticed that leave a table's definition alone.
+    pub async fn shows_unlogged_rows(&mut self) -> Result<bool, Error> {
+        Ok(self.is_mariadb() || switches(self).await?.is_some())
     }
 }

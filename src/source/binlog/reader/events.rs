@@ -80,7 +80,7 @@ impl Reader {
                 emit(Change::Anything(Cause::Unreadable), self.catalog());
                 self.cursor.commit();
             }
-            Ok(Event::Heartbeat) => {}
+            Ok(Event::Heartbeat) => self.cursor.skip_to(header.log_pos()),
             Err(_) => {
                 debug!(
                     kind = header.event_type_raw(),

@@ -106,6 +106,13 @@ impl Reader {
         (self.committed).map(|micros| SystemTime::UNIX_EPOCH + Duration::from_micros(micros))
     }
 
+    /// Whether the server is still looking for the first change to send. Its heartbeats do not
+    /// mean then that it has no more.
+    pub fn is_seeking(&self) -> bool {
+        let is_short = |stream: &Stream| !self.position().has_passed(&stream.first_end);
+        self.committed.is_none() && self.stream.as_ref().is_some_and(is_short)
+    }
+
     /// Opens the stream, at the start of the transaction that was under way if any was.
     pub async fn connect(&mut self) -> Result<(), Error> {
         self.seen_end = (self.stream.take().map(|it| it.lookout.end())).or(self.seen_end.take());
