@@ -2,6 +2,7 @@
 //! change. The tables are searched for the others, when a rule is new and after rows came unseen.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -187,7 +188,7 @@ pub async fn search_hidden_keys(
             let began = Instant::now();
             let page =
                 (chunks.read(&after, CHUNK_ROWS).await).with_context(|| table.to_string())?;
-            reading.hidden_keys(&page).for_each(|key| keys.add(key));
+            reading.add_hidden_keys(&page, keys);
             next = chunks.next(&page).filter(|_| page.rows.len() == CHUNK_ROWS);
             if next.is_some() {
                 sleep_until(began + CHUNK_TIME).await;
@@ -201,8 +202,22 @@ pub async fn search_hidden_keys(
 }
 
 impl Term {
+    /// Takes over the hidden keys that the results of `keys_query` have held.
+    pub fn keep_queried_keys(&self) {
+        let (queried, rules) = (
+            take(&mut *self.daemon.worker.hidden.lock()),
+            self.daemon.rules(),
+        );
+        for (name, keys) in queried.into_iter().filter(|(_, keys)| !keys.is_empty()) {
+            if let Some(rule) = rules.get(&name) {
+                self.change_hidden(rule, |hidden| hidden.keys.merge(keys));
+            }
+        }
+    }
+
     /// A sweep as it is to be made. If it has to leave keys of its rule, that is noted.
     pub fn with_hidden_keys(&self, sweep: &Operation) -> Operation {
+        self.keep_queried_keys();
         let rules = self.daemon.followed.lock().clone();
         let (Action::Sweep { only: None, .. }, Some(rule)) =
             (&sweep.action, rules.get(&sweep.rule))

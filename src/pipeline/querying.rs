@@ -78,7 +78,9 @@ impl Job<'_> {
         let (rule, query, arguments) = fitting.ok_or("the rule no longer has this keys_query")?;
         let failures = Mutex::new(Vec::new());
         let delete = |page: Page| {
-            let (deletes, failures) = (rule.deletes_of(&page), &failures);
+            let mut hidden = self.worker.hidden.lock();
+            let deletes = rule.deletes_of(&page, hidden.entry(rule.name.clone()).or_default());
+            let failures = &failures;
             async move {
                 let deletes = deletes.map_err(source::Error::Unfit)?;
                 let failed = self

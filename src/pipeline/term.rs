@@ -186,6 +186,7 @@ impl Term {
     }
 
     pub fn progress(&self) -> Progress {
+        self.keep_queried_keys();
         Progress {
             checkpoint: (*self.ledger.settled()).clone(),
             reached: Some(self.reached.lock().clone()),

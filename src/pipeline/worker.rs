@@ -1,10 +1,12 @@
 //! Carries out an operation in full: its lock, its query, and what it does in Redis.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join};
 use futures_util::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use tracing::debug;
@@ -17,7 +19,7 @@ use crate::cache::{self, Bloom, Cache, Claim, Guard, Mode};
 use crate::config::Config;
 use crate::observe::metrics;
 use crate::operation::{Action, Failure, Locks, Operation};
-use crate::rules::{Rule, Rules, Write};
+use crate::rules::{HiddenKeys, Rule, Rules, Write};
 use crate::source::Queries;
 
 /// How many locks or queries of one batch are waited for at once.
@@ -32,6 +34,8 @@ pub struct Worker {
     /// For the locks and queries of all retries together, which would else crowd out the rest.
     retry_room: Semaphore,
     turns: Turns,
+    /// By rule, keys from `keys_query` that a sweep would not recognise, until the leader takes them.
+    pub(super) hidden: Mutex<HashMap<Arc<str>, HiddenKeys>>,
 }
 
 /// The rules that some work is done under.
@@ -56,6 +60,7 @@ impl Worker {
         Self {
             semaphores: Semaphores::new(cache.clone(), config, holder),
             turns: Turns::default(),
+            hidden: Mutex::default(),
             retry_room: Semaphore::new(2 * UNITS_AT_ONCE),
             cache,
             queries: Queries::new(config.mysql.clone()),

@@ -6,7 +6,7 @@ use super::collector::Collector;
 use super::plan::{Step, columns_of};
 use super::sink::Sink;
 use super::template::Rendering;
-use super::{Rule, Write};
+use super::{HiddenKeys, Rule, Write};
 use crate::operation::Operation;
 use crate::source::Page;
 
@@ -30,8 +30,13 @@ impl Write {
 }
 
 impl Rule {
-    /// The deletes for some rows of the rule's `keys_query`.
-    pub fn deletes_of(self: &Arc<Self>, page: &Page) -> Result<Vec<Operation>, String> {
+    /// The deletes for some rows of the rule's `keys_query`. Those of their keys that a sweep would
+    /// not recognise are added to `hidden`.
+    pub fn deletes_of(
+        self: &Arc<Self>,
+        page: &Page,
+        hidden: &mut HiddenKeys,
+    ) -> Result<Vec<Operation>, String> {
         let step = Step::of_result(self, &columns_of(&RESULT, &page.columns))?;
         let mut sink = Sink::default();
         for (output, row) in step
@@ -42,6 +47,7 @@ impl Rule {
             let rendered = sink.output(&step, output, row.as_slice());
             rendered.map_err(|_| format!("a key cannot be made from {RESULT}"))?;
         }
+        sink.add_hidden_keys(hidden);
         Ok(Collector::take(&mut sink.collector))
     }
 }

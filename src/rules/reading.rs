@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::plan::{Source, Step};
 use super::sink::Sink;
-use super::{HiddenKey, Note, Rule};
+use super::{HiddenKeys, Rule};
 use crate::operation::Operation;
 use crate::source::{Catalog, Layout, Page, TableName};
 
@@ -22,7 +22,7 @@ impl Reading {
         }
     }
 
-    /// For [`Self::hidden_keys`] alone. Nothing if no row of this table can have such a key.
+    /// For [`Self::add_hidden_keys`] alone. Nothing if no row of this table can have such a key.
     pub fn of_keys(rule: &Arc<Rule>, table: &TableName, layout: &Layout) -> Option<Self> {
         let mut step = Step::direct(rule, table, layout, &Catalog::default());
         (step.source, step.conditions) = (Source::Nothing, Vec::new());
@@ -30,7 +30,7 @@ impl Reading {
         (!step.outputs.is_empty() && rule.separated(layout).next().is_some()).then_some(Self(step))
     }
 
-    pub fn hidden_keys(&self, page: &Page) -> impl Iterator<Item = HiddenKey> + use<> {
+    pub fn add_hidden_keys(&self, page: &Page, keys: &mut HiddenKeys) {
         let mut sink = Sink::default();
         for row in &page.rows {
             for output in &self.0.outputs {
@@ -38,10 +38,7 @@ impl Reading {
                 let _ = sink.output(&self.0, output, row.as_slice());
             }
         }
-        sink.notes.into_iter().filter_map(|(_, note)| match note {
-            Note::Hidden(key) => Some(key),
-            Note::UnseenRows | Note::Missed(_) => None,
-        })
+        sink.add_hidden_keys(keys);
     }
 
     /// The columns that it needs.

@@ -10,7 +10,7 @@ use super::collector::{Collector, List, address};
 use super::plan::{Output, Source, Step};
 use super::query::BoundQuery;
 use super::template::{Bound, Rendering};
-use super::{HiddenKey, Meets, Rule, Target, Work};
+use super::{HiddenKey, HiddenKeys, Meets, Rule, Target, Work};
 use crate::observe::metrics;
 use crate::operation::{Shape, Value};
 use crate::source::{Cause, Presence, Row, RowChange, Unknown, Values};
@@ -239,6 +239,15 @@ impl Sink {
             self.notes.push((rule.clone(), Note::Hidden(hidden)));
         }
         Ok(())
+    }
+
+    /// For a sink that has only rendered keys, and so has no other notes.
+    pub fn add_hidden_keys(&mut self, keys: &mut HiddenKeys) {
+        for (_, note) in self.notes.drain(..) {
+            if let Note::Hidden(key) = note {
+                keys.add(key);
+            }
+        }
     }
 
     fn give_up(&mut self, step: &Step, output: &Output) {

@@ -57,6 +57,16 @@ fn a_hidden_field_goes_from_a_table_without_a_primary_key() {
 }
 
 #[test]
+fn a_hidden_key_that_a_query_has_named_is_swept() {
+    require!(Server::MySql84, Server::Redis);
+    let rules = rule("u", "'page:{slug}'") + "keys_query = 'SELECT slug FROM shop.page'\n";
+    let shop = Shop::start(PAGES, &rules);
+    for sql in ["UPDATE u SET v = 1", "TRUNCATE u"] {
+        shop.check(sql, &["page:docs:intro"], &["page:home:views"]);
+    }
+}
+
+#[test]
 fn too_many_such_values_ask_for_any_and_the_edit_makes_up_for_the_sweep() {
     require!(Server::MySql84, Server::Redis);
     let values = Vec::from_iter((0..1500).map(|n| format!("('docs:{n}')"))).join(",");
