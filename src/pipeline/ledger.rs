@@ -38,6 +38,12 @@ impl Hold {
         self.0.made
     }
 
+    /// Says, whenever it is called, whether any work still has this hold.
+    pub fn is_held(&self) -> impl Fn() -> bool + use<> {
+        let entry = Arc::downgrade(&self.0);
+        move || entry.strong_count() > 0
+    }
+
     /// The earlier of the two, if there are two.
     pub fn earlier(self, other: impl Into<Option<Self>>) -> Self {
         let other = other.into().filter(|other| other.0.order < self.0.order);

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::leadership::record;
-use super::state::{self, Message, Progress, Shared};
+use super::state::{self, Message, Progress, Saved, Shared};
 use super::term::Term;
 use crate::cache::{Error, Terms};
 
@@ -78,13 +78,8 @@ impl<'a> Renewer<'a> {
             return;
         }
         // The ladder reports a store that fails.
-        let holds_letters = self
-            .term
-            .daemon
-            .ladder
-            .holds_local_letters()
-            .await
-            .unwrap_or(true);
+        let ladder = &self.term.daemon.ladder;
+        let holds_letters = ladder.holds_local_letters().await.unwrap_or(true);
         let mut shareable = self.shareable.lock();
         if !holds_letters || now.checkpoint.position.is_lost() {
             *shareable = now;
@@ -158,10 +153,8 @@ impl<'a> Renewer<'a> {
             );
             self.term.report_missed();
             let repairs = daemon.history.lock().repairs;
-            (daemon
-                .saver
-                .wait_for(|saved| saved.progress.history.repairs >= repairs))
-            .await;
+            let has_it = |saved: &Saved| saved.progress.history.repairs >= repairs;
+            daemon.saver.wait_for(has_it).await;
             *self.handled.lock() = Some(text);
         }
     }

@@ -29,7 +29,7 @@ pub struct RedisHistory {
     /// The server that last had each marker.
     pub run_ids: BTreeMap<String, String>,
     /// Rises whenever keys are deleted that no replay would delete again: those that Redis had
-    /// refused, and those that a command has removed.
+    /// refused, those of unlogged writes, and those that a command has removed.
     pub repairs: u64,
     /// The fingerprints of the Bloom rules whose filters have been filled.
     pub filled: BTreeSet<String>,

@@ -152,6 +152,22 @@ fn logged_and_undone_writes_sweep_nothing(server: Server, mode: Mode) {
 }
 
 #[test]
+fn the_sweep_is_made_again_if_redis_goes_back() {
+    require!(Server::MySql84, Server::Redis);
+    let mut shop = start(Server::MySql84, Mode::Stock, "", "");
+    shop.settle();
+    shop.redis.fill(U_KEYS);
+    shop.redis.save();
+    shop.mysql.session().sql(UPDATE);
+    assert_swept(&shop);
+    // The second sweep is for the same second of the table's time, which is looked at twice.
+    shop.mysql.sql("DO SLEEP(7)");
+    shop.settle();
+    shop.redis.restart();
+    assert_swept(&shop);
+}
+
+#[test]
 fn gtids_that_an_import_declares_purged_are_no_gap() {
     require!(Server::MySql84, Server::Redis);
     let mut shop = Shop::on(mysql(Server::MySql84, Mode::Full, &[]), "", U);
