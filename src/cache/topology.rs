@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use redis::{Value, cmd};
+use tokio::time::{sleep, timeout};
 use tracing::info;
 
 use super::node::Node;
@@ -134,8 +135,10 @@ impl Cache {
                     .into_iter()
                     .for_each(|part| health.clear(part)),
             }
-            tokio::time::sleep(LOOK_EVERY / 10).await;
-            let _ = tokio::time::timeout(LOOK_EVERY, self.moved.notified()).await;
+            // Redirects come in bursts, which one look serves.
+            if timeout(LOOK_EVERY, self.moved.notified()).await.is_ok() {
+                sleep(LOOK_EVERY / 10).await;
+            }
         }
     }
 

@@ -54,6 +54,7 @@ use crate::config::Config;
 use crate::feed::Feed;
 use crate::observe::{Health, Role, http};
 use crate::operation::Failure;
+use crate::preflight::Checker;
 use crate::retry::{Ladder, Letter};
 use crate::rules::Rules;
 use hidden::Searcher;
@@ -142,11 +143,11 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<()> {
         else {
             return Ok(());
         };
-        let mut saved = saved?;
+        let (mut saved, checker) = saved?;
         daemon.saver.offer(saved.clone(), None);
         daemon.watch.set_layouts(&saved.progress.checkpoint.layouts);
         background.spawn(daemon.clone().save());
-        background.spawn(daemon.clone().watch_source());
+        background.spawn(daemon.clone().watch_source(checker));
         background.spawn(daemon.clone().reload(hangups));
         while let Some(elected) = daemon
             .stop
@@ -186,8 +187,8 @@ impl Daemon {
         self.saver.run(&self.store, &self.health).await;
     }
 
-    async fn watch_source(self: Arc<Self>) {
-        self.watch.run(&self).await;
+    async fn watch_source(self: Arc<Self>, checker: Checker) {
+        self.watch.run(&self, checker).await;
     }
 
     async fn watch_redis(self: Arc<Self>) {

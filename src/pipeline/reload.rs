@@ -17,7 +17,7 @@ use crate::preflight::survey;
 use crate::rules::{Rule, Rules, Work};
 use crate::source::{Error, Fault};
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// How long a changed file must stay as it is before it is read.
 const QUIET: Duration = Duration::from_secs(1);
 /// The same for one that may be half written, since half a file can be a valid one.

@@ -60,9 +60,9 @@ impl<'a> Renewer<'a> {
             }
         };
         let share = async {
-            loop {
+            let mut offers = self.term.daemon.saver.offers();
+            while offers.changed().await.is_ok() {
                 self.share().await;
-                sleep(RENEW_EVERY / 2).await;
             }
         };
         tokio::select! {

@@ -26,6 +26,10 @@ impl Saver {
         self.offered.borrow().0.clone()
     }
 
+    pub fn offers(&self) -> watch::Receiver<impl Sized + use<>> {
+        self.offered.subscribe()
+    }
+
     pub fn offer(&self, saved: Saved, passed: Option<Instant>) {
         self.offered.send_replace((saved.into(), passed));
     }

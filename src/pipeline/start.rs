@@ -9,11 +9,11 @@ use super::Daemon;
 use super::state::Saved;
 use crate::backoff::Backoff;
 use crate::config::Invalid;
-use crate::preflight::{Survey, survey};
+use crate::preflight::{Checker, Survey, survey};
 use crate::source::{Error, Fault, Harm, Position};
 
-/// Returns the state to start with.
-pub(super) async fn prepare(daemon: &Daemon, mut saved: Option<Saved>) -> Result<Saved> {
+/// Returns the state to start with, and what has checked the source.
+pub(super) async fn prepare(daemon: &Daemon, mut saved: Option<Saved>) -> Result<(Saved, Checker)> {
     let Daemon { config, health, .. } = daemon;
     let mut backoff = Backoff::default();
     let survey = loop {
@@ -48,7 +48,7 @@ pub(super) async fn prepare(daemon: &Daemon, mut saved: Option<Saved>) -> Result
 
     let accepted = config.rules.fingerprints().clone();
     if let Some(saved) = saved {
-        return Ok(Saved { accepted, ..saved });
+        return Ok((Saved { accepted, ..saved }, survey.checker));
     }
     info!(
         "no saved position: starting at the end of the log, {}",
@@ -63,7 +63,7 @@ pub(super) async fn prepare(daemon: &Daemon, mut saved: Option<Saved>) -> Result
     saved.progress.checkpoint.layouts = survey.catalog;
     // Without a first position on the disk, a restart would skip changes in silence.
     daemon.store.save(&saved).await?;
-    Ok(saved)
+    Ok((saved, survey.checker))
 }
 
 /// Has the next start sweep, if it is our own source that is losing changes.

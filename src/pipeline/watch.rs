@@ -51,9 +51,12 @@ impl Watch {
         }
     }
 
-    pub async fn run(&self, daemon: &Daemon) {
+    pub async fn run(&self, daemon: &Daemon, checker: Checker) {
         let (health, endpoint) = (&daemon.health, &daemon.config.mysql.endpoint);
-        let mut looks = Looks::default();
+        let mut looks = Looks {
+            checker,
+            ..Looks::default()
+        };
         loop {
             let found = looks.faults(daemon).await;
             let about = |why: &dyn ToString| format!("{endpoint}: {}", why.to_string());

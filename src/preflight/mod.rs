@@ -19,6 +19,8 @@ pub struct Survey {
     pub faults: Vec<Fault>,
     pub warning: Option<&'static str>,
     pub findings: Vec<Finding>,
+    /// To go on checking with.
+    pub checker: Checker,
 }
 
 impl Survey {
@@ -48,8 +50,10 @@ pub async fn survey(config: &Config) -> Result<Survey, Error> {
     let tables = Catalog::list(&mut server).await?;
     let mapped = tables.iter().filter(|name| patterns.contains(name));
     let mapped = Arc::from_iter(mapped.cloned());
-    let faults =
-        (Checker::default().faults(&mut server, &config.mysql, &patterns, &mapped)).await?;
+    let mut checker = Checker::default();
+    let faults = checker
+        .faults(&mut server, &config.mysql, &patterns, &mapped)
+        .await?;
     let end = match server.log_end(Position::new_era()).await {
         Err(Error::Unfit(_)) if !faults.is_empty() => {
             return Err(Error::Unfit(Fault::join(&faults)));
@@ -71,6 +75,7 @@ pub async fn survey(config: &Config) -> Result<Survey, Error> {
         faults,
         warning,
         findings,
+        checker,
     })
 }
 

@@ -97,8 +97,14 @@ where
     async fn watch(&self, store: &Store) -> Result<!> {
         let queues = Queue::all(&self.ladder.delays);
         loop {
+            // One question does for a local store that is empty, as it mostly is.
+            let is_empty = matches!(store, Store::Local(local) if !local.holds_letters().await?);
             for &queue in &queues {
-                let depth = store.depth(queue).await?;
+                let depth = if is_empty {
+                    0
+                } else {
+                    store.depth(queue).await?
+                };
                 metrics::queue_depth(store.name(), &queue.to_string()).set(depth);
             }
             self.ladder.health.clear(store.name());

@@ -13,7 +13,7 @@ use crate::source::{Error, Position, Server};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// Only a new connection shows where the address leads now.
-const LOOKS_A_CONNECTION: usize = 4;
+const LOOKS_A_CONNECTION: usize = 5;
 
 pub struct Lookout {
     sightings: watch::Receiver<Sighting>,
