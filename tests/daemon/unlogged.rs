@@ -151,6 +151,24 @@ fn logged_and_undone_writes_sweep_nothing(server: Server, mode: Mode) {
     }
 }
 
+on_servers!(a_full_table_of_digests_hides_nothing: mysql_5_7 = MySql57 Stock, mysql_8_4 = MySql84 Stock);
+fn a_full_table_of_digests_hides_nothing(server: Server, mode: Mode) {
+    let tables = "CREATE TABLE t (id INT PRIMARY KEY, v INT UNIQUE); INSERT INTO t VALUES (1, 1);";
+    let kinds = String::from_iter((0..300).map(|n| format!("SELECT 1 AS c{n};")));
+    let shop = Shop::on(
+        mysql(server, mode, &["--performance-schema-digests-size=200"]),
+        &format!("{tables} {kinds} DO SLEEP(1.1)"),
+        &[U, &rule("t", "'t:{id}'")].concat(),
+    );
+    shop.redis.fill(U_KEYS.into_iter().chain(["t:1"]));
+    // A look comes in this time.
+    shop.mysql
+        .sql("DO SLEEP(1.1); INSERT IGNORE INTO t VALUES (9, 1); DO SLEEP(5.5)");
+    shop.mysql.session().sql(UPDATE);
+    assert_swept(&shop);
+    assert_eq!(shop.after("DO 0", "t:1").as_deref(), Some("cached"));
+}
+
 #[test]
 fn the_sweep_is_made_again_if_redis_goes_back() {
     require!(Server::MySql84, Server::Redis);

@@ -20,9 +20,11 @@ const DEFINITIONS: &str =
     "Com_create_table Com_drop_table Com_rename_table Com_alter_table Com_drop_db";
 const WRITES: &str =
     "Innodb_os_log_written Com_insert Com_update Com_delete Com_replace Com_load Com_commit";
+const NOW: &str = "SELECT UNIX_TIMESTAMP(NOW(6))";
 /// The rest between two listings, for each table in them: as a rule, and when there is cause.
 const REST: Duration = Duration::from_millis(10);
 const SHORT_REST: Duration = Duration::from_micros(500);
+const RESTS_SAVED: u32 = 6;
 /// Finding a few tables among very many has a cost too, which is held to a share of the time.
 const REST_FOR_TIME: u32 = 200;
 const LONGEST_REST_FOR_TIME: Duration = Duration::from_secs(10);
@@ -67,28 +69,22 @@ impl TimesReader {
         }
         server.session.query(include_str!("session.sql")).await?;
         let asked = Instant::now();
-        let now: f64 = parse(
-            &server
-                .session
-                .value("SELECT UNIX_TIMESTAMP(NOW(6))")
-                .await?,
-        )?;
-        let has_cause = self
-            .sessions
-            .look(server, now as i64)
-            .await?
-            .unwrap_or(self.redefined);
-        if self
-            .due
-            .is_some_and(|due| asked < due[usize::from(has_cause)])
-        {
+        let now: f64 = parse(&server.session.value(NOW).await?)?;
+        let is_suspect = self.sessions.look(server, now as i64).await?;
+        let has_cause = is_suspect.unwrap_or(self.redefined);
+        if (self.due).is_some_and(|[usual, least]| asked < least || asked < usual && !has_cause) {
             return Ok(None);
         }
         let tables = times::list(server, mapped, catalog).await?;
         let for_time = (asked.elapsed() * REST_FOR_TIME).min(LONGEST_REST_FOR_TIME);
         let count = u32::try_from(tables.len()).unwrap_or(u32::MAX);
-        let rests = [(REST * count).max(for_time), SHORT_REST * count];
-        self.due = Some(rests.map(|rest| asked + rest));
+        let rest = (REST * count).max(for_time);
+        // Rests that were not needed are saved up, so that a quiet server is looked at promptly.
+        let earliest = asked.checked_sub(rest * RESTS_SAVED).unwrap_or(asked);
+        let usual = self
+            .due
+            .map_or(earliest, |[usual, _]| usual.clamp(earliest, asked));
+        self.due = Some([usual + rest, asked + SHORT_REST * count]);
         (self.owed, self.redefined) = (self.owed - 1, false);
         // Again, since a session may have switched its logging off while the tables were listed.
         self.sessions.look(server, now as i64).await?;

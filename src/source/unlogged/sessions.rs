@@ -3,6 +3,9 @@
 //! MySQL moves a table's time of writing even when the write is undone within its transaction, as
 //! by a savepoint or an `INSERT IGNORE` that meets a duplicate. So there that time counts only
 //! while `performance_schema` shows such a session. MariaDB's times need no such witness.
+//!
+//! The server shows new kinds of statement only until its table of digests is full. From then on,
+//! a time counts if it is later than the last sign of an undone write.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +14,7 @@ use crate::source::{Error, Server};
 const SWITCHES: &str = "SELECT SUM(COUNT_STAR) \
     FROM performance_schema.events_statements_summary_by_digest \
     WHERE DIGEST_TEXT LIKE 'SET %' AND LOWER(DIGEST_TEXT) LIKE '%sql_log_bin%'";
+const UNDONE: &str = include_str!("undone.sql");
 const UNLOGGED: &str = include_str!("sessions.sql");
 
 #[derive(Default)]
@@ -25,6 +29,8 @@ pub(super) struct Sessions {
     /// listing, and whether there were in the listing before.
     suspicion: Option<i64>,
     earlier_suspicion: Option<i64>,
+    /// While the digests are full: how many writes may have been undone, and since when none was.
+    undone: Option<(String, i64)>,
 }
 
 impl Sessions {
@@ -54,7 +60,11 @@ impl Sessions {
             self.looked = [self.looked[1], now];
         }
         self.switches = switches;
-        Ok(Some(self.suspicion.is_some()))
+        let undone = server.session.value(UNDONE).await?;
+        let same = self.undone.take().filter(|(before, _)| *before == undone);
+        self.undone = same.or((!undone.is_empty()).then_some((undone, now + 1)));
+        let is_certain = self.suspicion.is_some() || self.undone.is_none();
+        Ok(is_certain.then_some(self.suspicion.is_some()))
     }
 
     /// From when the times of writing in a listing count. A suspicion serves two listings, since
@@ -63,7 +73,11 @@ impl Sessions {
         let earlier = std::mem::replace(&mut self.earlier_suspicion, self.suspicion.take());
         match server.is_mariadb() {
             true => 0,
-            false => earlier.or(self.earlier_suspicion).unwrap_or(i64::MAX),
+            false => {
+                let none_undone = self.undone.as_ref().map(|&(_, since)| since);
+                let times = [earlier, self.earlier_suspicion, none_undone];
+                times.into_iter().flatten().min().unwrap_or(i64::MAX)
+            }
         }
     }
 }
